@@ -1,0 +1,32 @@
+# The goals that people type. Each installs what it lacks, then hands over to pipelines/build.mk.
+BUILD ?= build
+JOBS ?= $(shell nproc)
+COMPILE = $(MAKE) --no-print-directory -j$(JOBS) -f pipelines/build.mk
+
+.PHONY: all demo test test-programs lint format clean
+
+all:
+	@pipelines/setup.sh build
+	@$(COMPILE) BUILD=$(BUILD) programs
+
+demo: all
+	@$(BUILD)/bin/lazylora demo --out $(BUILD)/demo
+
+test-programs:
+	@pipelines/setup.sh build test
+	@$(COMPILE) BUILD=$(BUILD) programs tools
+	@$(COMPILE) BUILD=$(BUILD)/sanitized SANITIZE=address,undefined programs units
+
+# ONLY=pattern runs the suites whose names match, such as ONLY=unit/proto or ONLY=pipeline/train.
+test: test-programs
+	@tests/run.sh $(BUILD) $(ONLY)
+
+lint:
+	@pipelines/setup.sh build test lint
+	@$(COMPILE) BUILD=$(BUILD) lint
+
+format:
+	@$(COMPILE) BUILD=$(BUILD) format
+
+clean:
+	rm -rf $(BUILD)

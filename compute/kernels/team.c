@@ -1,0 +1,122 @@
+#include "compute/kernels/team.h"
+
+#include "proto/base.h"
+
+#include <limits.h>
+#include <linux/futex.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+/* Long enough to bridge the gap between two products, short beside a wait for the disk. */
+enum { SPINS_BEFORE_SLEEP = 2000 };
+
+/* A counter that threads can sleep on until it moves. */
+struct signal {
+    _Alignas(64) atomic_uint value;
+    atomic_uint sleepers;
+};
+
+static struct {
+    pthread_t threads[TEAM_LIMIT];
+    size_t size;
+    atomic_bool stopping;
+    team_task *task;
+    void *context;
+    size_t count;
+    /* Indices not yet taken. Taking one is what lets a worker read the three fields above, so a
+       round never waits for a thread that took nothing. */
+    _Alignas(64) atomic_long untaken;
+    atomic_size_t unfinished;
+    struct signal started, finished;
+} team = {.size = 1};
+
+static _Thread_local size_t own_number;
+static _Thread_local bool in_task;
+
+static void signal_raise(struct signal *signal)
+{
+    atomic_fetch_add(&signal->value, 1);
+    if (atomic_load(&signal->sleepers) > 0)
+        syscall(SYS_futex, &signal->value, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
+}
+
+static void signal_await(struct signal *signal, unsigned seen)
+{
+    for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
+        if (atomic_load(&signal->value) != seen)
+            return;
+#ifdef __x86_64__
+        __builtin_ia32_pause();
+#endif
+    }
+    atomic_fetch_add(&signal->sleepers, 1);
+    while (atomic_load(&signal->value) == seen)
+        syscall(SYS_futex, &signal->value, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);
+    atomic_fetch_sub(&signal->sleepers, 1);
+}
+
+static void take_tasks(void)
+{
+    in_task = true;
+    for (long left; (left = atomic_fetch_sub(&team.untaken, 1)) > 0;) {
+        team.task(team.context, team.count - (size_t)left, own_number);
+        if (atomic_fetch_sub(&team.unfinished, 1) == 1)
+            signal_raise(&team.finished);
+    }
+    in_task = false;
+}
+
+static void *work(void *thread)
+{
+    own_number = (size_t)((pthread_t *)thread - team.threads);
+    for (;;) {
+        const unsigned seen = atomic_load(&team.started.value);
+        if (atomic_load(&team.stopping))
+            return NULL;
+        take_tasks();
+        signal_await(&team.started, seen);
+    }
+}
+
+void team_start(size_t threads)
+{
+    team_stop();
+    atomic_store(&team.stopping, false);
+    /* Fewer threads than asked for give the same bits, so a refusal is no error. */
+    while (team.size < size_min(threads, TEAM_LIMIT) &&
+           pthread_create(&team.threads[team.size], NULL, work, &team.threads[team.size]) == 0)
+        team.size++;
+}
+
+void team_stop(void)
+{
+    atomic_store(&team.stopping, true);
+    signal_raise(&team.started);
+    for (; team.size > 1; team.size--)
+        pthread_join(team.threads[team.size - 1], NULL);
+}
+
+size_t team_size(void)
+{
+    return team.size;
+}
+
+void team_run(size_t count, team_task *task, void *context)
+{
+    if (in_task || team.size == 1 || count <= 1) {
+        for (size_t index = 0; index < count; index++)
+            task(context, index, own_number);
+        return;
+    }
+    const unsigned seen = atomic_load(&team.finished.value);
+    team.task = task;
+    team.context = context;
+    team.count = count;
+    atomic_store(&team.unfinished, count);
+    atomic_store(&team.untaken, (long)count);
+    signal_raise(&team.started);
+    take_tasks();
+    signal_await(&team.finished, seen);
+}

@@ -1,0 +1,50 @@
+#!/usr/bin/env bash
+# The `lazylora` command: finds the script or the program of a job and hands over to it.
+set -euo pipefail
+
+bin=$(dirname "$(readlink -f "$0")")
+share=$bin/../share/lazylora
+export PATH=$bin:$PATH
+
+commands='train      fine-tune a LoRA adapter, or go on with a run
+resume     go on with a run from its folder alone
+plan       print what a run would cost, and train nothing
+status     show how a run is doing
+eval       measure loss, perplexity and bits per byte, base against adapter
+generate   continue a text or answer a prompt
+trace      record which experts each token uses
+tap        follow the events of a live run or trace
+analyze    compute the statistics of traces
+report     write one HTML page about runs or traces
+publish    copy a trace out, validated and checksummed
+tokenize   show the tokens and labels of a dataset
+split      divide a dataset into train and held-out sets
+export     write an adapter for other tools
+check      verify a checkpoint
+trunk      pack the dense weights into one file for a fast disk
+synth      generate a checkpoint with the real layout
+dump       write the hidden states, routing and gradients of one batch
+bench      measure this machine, the kernels and a whole layer
+demo       fine-tune a tiny model, start to end'
+
+usage() {
+    echo "Usage: lazylora COMMAND [FLAG...]"
+    echo "LoRA fine-tuning and expert-routing measurement for Kimi K3, streamed from disk."
+    printf '\n  %s\n\n' "${commands//$'\n'/$'\n'  }"
+    echo "Each command has --help. Start with: lazylora demo"
+}
+
+case ${1-} in
+'') usage >&2 && exit 2 ;;
+-h | --help | help) usage && exit 0 ;;
+--version) exec lazylora-reader --version ;;
+esac
+
+command=$1
+shift
+if ! cut -d' ' -f1 <<<"$commands" | grep -qxF -- "$command"; then
+    echo "lazylora: there is no command '$command'; 'lazylora --help' lists them" >&2
+    exit 2
+fi
+[[ -f $share/$command.sh ]] && exec bash "$share/$command.sh" "$@"
+exec "lazylora-$command" "$@"

@@ -1,0 +1,68 @@
+/* Memory, arithmetic on sizes, the clock and seeded random numbers. */
+#pragma once
+
+#include "proto/error.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+
+/* These end the process when memory runs out, so callers need not check. allocate() zeroes. */
+void *allocate(size_t count, size_t size) __attribute__((returns_nonnull));
+void *reallocate(void *memory, size_t count, size_t size) __attribute__((returns_nonnull));
+char *text_printf(const char *format, ...) PRINTF_LIKE(1, 2) __attribute__((returns_nonnull));
+
+/* `AUTO_FREE char *path = text_printf(...)` frees at the end of the scope. */
+#define AUTO_FREE __attribute__((cleanup(free_pointer_at)))
+static inline void free_pointer_at(void *address)
+{
+    free(*(void **)address);
+}
+
+static inline bool text_equal(const char *a, const char *b)
+{
+    return a && b && strcmp(a, b) == 0;
+}
+
+static inline size_t size_min(size_t a, size_t b)
+{
+    return a < b ? a : b;
+}
+
+static inline size_t size_max(size_t a, size_t b)
+{
+    return a > b ? a : b;
+}
+
+static inline size_t divide_up(size_t value, size_t divisor)
+{
+    return (value + divisor - 1) / divisor;
+}
+
+static inline size_t round_up(size_t value, size_t multiple)
+{
+    return divide_up(value, multiple) * multiple;
+}
+
+/* Monotonic seconds. The clock stands still while the machine is suspended. */
+double clock_now(void);
+void clock_sleep(double seconds);
+
+/* SplitMix64. Stored runs depend on this exact sequence. */
+static inline uint64_t random_next(uint64_t *state)
+{
+    uint64_t z = *state += 0x9e3779b97f4a7c15U;
+    z = (z ^ (z >> 30)) * 0xbf58476d1ce4e5b9U;
+    z = (z ^ (z >> 27)) * 0x94d049bb133111ebU;
+    return z ^ (z >> 31);
+}
+
+/* Uniform in [0, 1). */
+static inline double random_unit(uint64_t *state)
+{
+    return (double)(random_next(state) >> 11) * 0x1p-53;
+}

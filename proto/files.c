@@ -1,0 +1,201 @@
+#include "proto/files.h"
+
+#include "proto/base.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+enum { JSON_LIMIT_BYTES = 64000000 };
+
+static int cannot_write(const char *path)
+{
+    if (errno == ENOSPC || errno == EDQUOT)
+        return FAIL("cannot write %s: %m; free some space there and run the command again", path);
+    return FAIL("cannot write %s: %m", path);
+}
+
+void file_close_at(const int *fd)
+{
+    if (*fd >= 0)
+        close(*fd);
+}
+
+bool file_exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+int file_read_at(int fd, void *data, size_t bytes, uint64_t offset, const char *path)
+{
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t got = pread(fd, (char *)data + done, bytes - done, (off_t)(offset + done));
+        if (got == 0)
+            return FAIL("%s is cut short at byte %ju", path, (uintmax_t)(offset + done));
+        if (got < 0 && errno != EINTR)
+            return FAIL("cannot read %s at byte %ju: %m", path, (uintmax_t)(offset + done));
+        done += got > 0 ? (size_t)got : 0;
+    }
+    return STATUS_OK;
+}
+
+int file_write_at(int fd, const void *data, size_t bytes, uint64_t offset, const char *path)
+{
+    for (size_t done = 0; done < bytes;) {
+        const ssize_t put =
+            pwrite(fd, (const char *)data + done, bytes - done, (off_t)(offset + done));
+        if (put < 0 && errno != EINTR)
+            return cannot_write(path);
+        done += put > 0 ? (size_t)put : 0;
+    }
+    return STATUS_OK;
+}
+
+int file_load(const char *path, size_t limit, char **data, size_t *bytes)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    struct stat facts;
+    if (fd < 0 || fstat(fd, &facts) != 0)
+        return REFUSE("cannot open %s: %m; check the path", path);
+    if (!S_ISREG(facts.st_mode))
+        return REFUSE("%s is not a regular file; check the path", path);
+    const size_t size = (size_t)facts.st_size;
+    if (size > limit)
+        return REFUSE("%s has %zu bytes, over the limit of %zu for such a file", path, size, limit);
+    char *content = allocate(size + 1, 1);
+    if (file_read_at(fd, content, size, 0, path) != STATUS_OK) {
+        free(content);
+        return STATUS_FAILED;
+    }
+    *data = content;
+    *bytes = size;
+    return STATUS_OK;
+}
+
+int file_load_json(const char *path, json_t **object)
+{
+    AUTO_FREE char *text = NULL;
+    size_t bytes = 0;
+    TRY(file_load(path, JSON_LIMIT_BYTES, &text, &bytes));
+    const size_t mark = strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    json_error_t problem;
+    json_auto_t *value = json_loadb(text + mark, bytes - mark, JSON_REJECT_DUPLICATES, &problem);
+    if (!value)
+        return REFUSE("%s, line %d, column %d: %s; mend or restore this JSON file (UTF-8)", path,
+                      problem.line, problem.column, problem.text);
+    if (!json_is_object(value))
+        return REFUSE("%s does not hold a JSON object; mend or restore it", path);
+    *object = json_incref(value);
+    return STATUS_OK;
+}
+
+int staged_open(struct staged_file *file, const char *path)
+{
+    *file = (struct staged_file){.fd = -1};
+    struct stat facts;
+    if (stat(path, &facts) == 0 && !S_ISREG(facts.st_mode))
+        return REFUSE("%s exists and is not a regular file; name a file to write", path);
+    char *partial_path = text_printf("%s.partial", path);
+    const int fd = open(partial_path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
+    if (fd < 0) {
+        const int status = cannot_write(path);
+        free(partial_path);
+        return status;
+    }
+    *file = (struct staged_file){fd, text_printf("%s", path), partial_path};
+    return STATUS_OK;
+}
+
+int staged_finish(struct staged_file *file, int status)
+{
+    if (!file->path)
+        return status;
+    if (status == STATUS_OK && (fsync(file->fd) != 0 || rename(file->partial_path, file->path)))
+        status = cannot_write(file->path);
+    close(file->fd);
+    if (status == STATUS_OK)
+        status = folder_sync(dirname(file->path));
+    else
+        unlink(file->partial_path);
+    free(file->path);
+    free(file->partial_path);
+    *file = (struct staged_file){.fd = -1};
+    return status;
+}
+
+int file_publish(const char *path, const void *data, size_t bytes)
+{
+    struct staged_file file;
+    TRY(staged_open(&file, path));
+    return staged_finish(&file, file_write_at(file.fd, data, bytes, 0, path));
+}
+
+int file_publish_json(const char *path, const json_t *value)
+{
+    AUTO_FREE char *body = json_dumps(value, JSON_INDENT(2));
+    if (!body)
+        return FAIL("cannot encode %s as JSON", path);
+    AUTO_FREE char *text = text_printf("%s\n", body);
+    return file_publish(path, text, strlen(text));
+}
+
+int folder_create(const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) == 0)
+        return S_ISDIR(facts.st_mode) ? STATUS_OK
+                                      : REFUSE("%s is not a folder; choose another path", path);
+    AUTO_FREE char *copy = text_printf("%s", path);
+    const char *parent = dirname(copy);
+    if (!text_equal(parent, path))
+        TRY(folder_create(parent));
+    if (mkdir(path, 0777) != 0 && errno != EEXIST)
+        return REFUSE("cannot create the folder %s: %m; choose another path", path);
+    return STATUS_OK;
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
+{
+    (void)facts, (void)kind, (void)place;
+    return remove(path);
+}
+
+int folder_remove(const char *path)
+{
+    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
+        return FAIL("cannot remove %s: %m", path);
+    return STATUS_OK;
+}
+
+int folder_sync(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* EINVAL: this file system cannot sync folders. */
+    if (fd < 0 || (fsync(fd) != 0 && errno != EINVAL))
+        return cannot_write(path);
+    return STATUS_OK;
+}
+
+uint64_t folder_free_bytes(const char *path)
+{
+    AUTO_FREE char *copy = path_absolute(path);
+    struct statvfs facts;
+    for (char *at = copy; statvfs(at, &facts) != 0; at = dirname(at))
+        if (text_equal(at, "/"))
+            return 0;
+    return (uint64_t)facts.f_bavail * facts.f_frsize;
+}
+
+char *path_absolute(const char *path)
+{
+    AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    char *joined = here ? text_printf("%s/%s", here, path) : text_printf("%s", path);
+    for (size_t end = strlen(joined); end > 1 && joined[end - 1] == '/'; end--)
+        joined[end - 1] = '\0';
+    return joined;
+}

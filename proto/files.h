@@ -1,0 +1,46 @@
+/* Whole reads and writes, and files that appear complete and durable or not at all. */
+#pragma once
+
+#include <jansson.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* `AUTO_CLOSE int fd = open(...)` closes at the end of the scope. */
+#define AUTO_CLOSE __attribute__((cleanup(file_close_at)))
+void file_close_at(const int *fd);
+
+bool file_exists(const char *path);
+
+/* Exactly `bytes` bytes, or an error. `path` is for the message. */
+int file_read_at(int fd, void *data, size_t bytes, uint64_t offset, const char *path);
+int file_write_at(int fd, const void *data, size_t bytes, uint64_t offset, const char *path);
+
+/* Reads a user's regular file of at most `limit` bytes and appends a NUL. The caller frees. */
+int file_load(const char *path, size_t limit, char **data, size_t *bytes);
+
+/* Parses a JSON object of at most 64 MB, after any byte-order mark. The caller releases it. */
+int file_load_json(const char *path, json_t **object);
+
+/* A file written as PATH.partial and then renamed: data synced first, the folder after. */
+struct staged_file {
+    int fd;
+    char *path;
+    char *partial_path;
+};
+
+int staged_open(struct staged_file *file, const char *path);
+/* Publishes the file if `status` is 0 and removes it otherwise. Returns the outcome. */
+int staged_finish(struct staged_file *file, int status);
+
+int file_publish(const char *path, const void *data, size_t bytes);
+int file_publish_json(const char *path, const json_t *value);
+
+int folder_create(const char *path); /* with its parents; it may exist */
+int folder_remove(const char *path); /* with its contents; it may be absent */
+int folder_sync(const char *path);
+/* Bytes that this user can write at `path`, or at its nearest existing parent. */
+uint64_t folder_free_bytes(const char *path);
+
+/* Joins a relative path to the working folder, without following links. The caller frees. */
+char *path_absolute(const char *path);

@@ -1,0 +1,28 @@
+/* Users' datasets to one token file (proto/tokens.h), in bounded memory. */
+#pragma once
+
+#include <jansson.h>
+#include <stddef.h>
+
+enum data_purpose {
+    DATA_TRAIN,    /* long examples are cut; plain text gets [BOS] and [EOS] and is split */
+    DATA_EVALUATE, /* long examples are cut; plain text goes in windows after [BOS], no [EOS] */
+    DATA_TRACE,    /* long rows are cut; plain text is [BOS] and the text; labels are optional */
+};
+
+struct data_request {
+    const json_t *paths;    /* an array of files; "-" is standard input */
+    const json_t *settings; /* parsed DATASET_FLAGS */
+    const char *model_dir;  /* where the tokenizer is, if a row turns out to need it */
+    enum data_purpose purpose;
+    size_t vocabulary; /* every id and label must be below it */
+    size_t max_length; /* of a row; 0 leaves rows whole */
+    size_t max_tokens; /* stop each file after this many tokens; 0 reads it all */
+    size_t threads;
+};
+
+/* Writes the token file and warns of rows that were cut or skipped. *facts becomes an object with
+   rows, tokens, label_tokens, longest, median_length, rows_cut, rows_without_labels, rows_skipped,
+   duplicates and fingerprint (hexadecimal). It is an error to find no row or, unless tracing, no
+   label. */
+int data_prepare(const struct data_request *request, const char *out_path, json_t **facts);

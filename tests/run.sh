@@ -1,0 +1,37 @@
+#!/usr/bin/env bash
+# Runs every suite, or those whose names match PATTERN, two at a time: run.sh BUILD [PATTERN]
+set -uo pipefail
+cd "$(dirname "$0")/.." || exit
+
+BUILD=$(realpath "$1")
+export BUILD
+export ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=print_stacktrace=1
+logs=$(mktemp -d)
+trap 'rm -rf "$logs"' EXIT
+
+# Each suite leaves one line for each test: "ok NAME", "not ok NAME" or "ok NAME # SKIP why".
+run_suite() {
+    local suite=$1 log=$logs/${1//\//-} started=$SECONDS
+    if [[ $suite == unit/* ]]; then
+        timeout 600 "$BUILD/sanitized/units/${suite#unit/}" -j1 --tap=- >"$log" 2>&1
+    else
+        timeout 600 bash "tests/$suite.sh" >"$log" 2>&1
+    fi || echo "not ok $suite ended with status $?" >>"$log"
+    grep -q '^ok' "$log" || echo "not ok $suite ran no test" >>"$log"
+    if grep -q '^not ok' "$log"; then cat "$log"; else grep '# SKIP' "$log"; fi
+    echo "$suite: $(grep -c '^ok' "$log") ok in $((SECONDS - started)) s"
+}
+
+for path in tests/pipeline/*.sh tests/unit/*; do
+    suite=${path#tests/}
+    [[ -e $path && $suite =~ ${2-} ]] || continue
+    while (($(jobs -rp | wc -l) >= 2)); do wait -n; done
+    run_suite "${suite%.sh}" &
+done
+wait
+
+count() { cat "$logs"/* | grep -c "$1"; }
+skipped=$(count '^ok.*# SKIP') failed=$(count '^not ok')
+passed=$(($(count '^ok') - skipped))
+echo "$passed passed, $failed failed, $skipped skipped"
+((failed == 0 && passed > 0))
