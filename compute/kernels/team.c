@@ -20,6 +20,7 @@ struct signal {
 
 static struct {
     pthread_t threads[TEAM_LIMIT];
+    size_t numbers[TEAM_LIMIT];
     size_t size;
     atomic_bool stopping;
     team_task *task;
@@ -68,9 +69,9 @@ static void take_tasks(void)
     in_task = false;
 }
 
-static void *work(void *thread)
+static void *work(void *number)
 {
-    own_number = (size_t)((pthread_t *)thread - team.threads);
+    own_number = *(const size_t *)number;
     for (;;) {
         const unsigned seen = atomic_load(&team.started.value);
         if (atomic_load(&team.stopping))
@@ -85,9 +86,11 @@ void team_start(size_t threads)
     team_stop();
     atomic_store(&team.stopping, false);
     /* Fewer threads than asked for give the same bits, so a refusal is no error. */
-    while (team.size < size_min(threads, TEAM_LIMIT) &&
-           pthread_create(&team.threads[team.size], NULL, work, &team.threads[team.size]) == 0)
-        team.size++;
+    for (; team.size < size_min(threads, TEAM_LIMIT); team.size++) {
+        team.numbers[team.size] = team.size;
+        if (pthread_create(&team.threads[team.size], NULL, work, &team.numbers[team.size]) != 0)
+            break;
+    }
 }
 
 void team_stop(void)
