@@ -1,0 +1,129 @@
+#include "pipelines/configure/job_flags.h"
+
+#include "proto/adapter_spec.h"
+#include "proto/base.h"
+#include "proto/dataset_flags.h"
+
+enum { TOKEN_LIMIT = 1 << 22, THREAD_LIMIT = 256 };
+
+static const struct flag MODEL_FLAGS[] = {
+    {"model", FLAG_PATH, "DIR", .environment = "LAZYLORA_MODEL_DIR", .required = true,
+     .repeats = true,
+     .help = "a Hugging Face checkpoint folder, or one of several with shards or copies"},
+    {"adapter", FLAG_PATH, "DIR", .help = "an adapter to apply, or to start training from"},
+    {"precision", FLAG_CHOICE, "auto|fp32|bf16", .fallback = "auto",
+     .help = "of the inputs of frozen products; auto takes bf16 where the processor has it"},
+    {"activations", FLAG_CHOICE, "fp32|bf16",
+     .help = "how scratch stores activations (default: bf16, or fp32 with --precision fp32)"},
+    {"isa", FLAG_CHOICE, "auto|portable|avx2|avx512", .fallback = "auto",
+     .help = "the kernels to use"},
+    {"device", FLAG_CHOICE, "cpu", .fallback = "cpu", .help = "where products run"},
+    {"threads", FLAG_INTEGER, "N|auto", .fallback = "auto", .least = 1, .most = THREAD_LIMIT,
+     .help = "threads for arithmetic; auto uses all cores"},
+    {"memory", FLAG_SIZE, "SIZE|auto", .fallback = "auto", .least = 1,
+     .help = "the ceiling for all processes together; auto takes most of what is free"},
+    {"scratch", FLAG_PATH, "DIR", .environment = "LAZYLORA_FAST_SCRATCH_DIR",
+     .help = "where activations go; without it, in the run"},
+    {"trunk", FLAG_PATH, "DIR", .environment = "LAZYLORA_TRUNK_DIR",
+     .help = "a packed copy of the dense weights, from 'lazylora trunk'"},
+    {"max-read-rate", FLAG_SIZE, "RATE", .least = 1, .repeats = true,
+     .help = "bytes a second from each --model folder, as a slower disk would give"},
+    {"reader", FLAG_TEXT, "COMMAND",
+     .help = "another reader, such as 'lazylora-mock-reader --fail-every 50'"},
+    {"io", FLAG_CHOICE, "auto|uring|pread|buffered", .fallback = "auto",
+     .help = "how to read; auto falls back from io_uring and O_DIRECT where they are refused"},
+    {"read-depth", FLAG_INTEGER, "N|auto", .fallback = "auto", .least = 1, .most = 64,
+     .help = "reads to keep under way on each disk"},
+    {"on-disk-away", FLAG_TEXT, "COMMAND",
+     .help = "a shell command to run when a model's disk disappears"},
+    {"chunk-tokens", FLAG_INTEGER, "N|auto", .fallback = "auto", .least = 1, .most = TOKEN_LIMIT,
+     .help = "tokens to compute at once; attention takes whole sequences regardless"},
+    {"head-rows", FLAG_INTEGER, "N|auto", .fallback = "auto", .least = 1, .most = WIDTH_LIMIT,
+     .help = "vocabulary entries in one slice of the head"},
+    {"json", FLAG_SWITCH, .help = "print results as JSON"},
+    {0},
+};
+
+static const struct flag DATA_FLAGS[] = {
+    {"data", FLAG_PATH, "FILE", .required = true, .repeats = true,
+     .help = "a dataset; - is standard input"},
+    {"max-length", FLAG_INTEGER, "N", .least = 2, .most = TOKEN_LIMIT,
+     .help = "tokens in one sequence: longer examples are cut, plain text is split (default: 2048, "
+             "or the batch if smaller; dump cuts nothing)"},
+    {"batch-tokens", FLAG_INTEGER, "N|auto", .fallback = "auto", .least = 2, .most = TOKEN_LIMIT,
+     .help = "tokens in one sweep of the model, in whole sequences"},
+    {0},
+};
+
+static const struct flag TRAIN_FLAGS[] = {
+    {"run", FLAG_PATH, "DIR", .help = "the run's folder, which train requires"},
+    {"steps", FLAG_INTEGER, "N", .least = 1, .most = 1e8,
+     .help = "updates to make, in place of --epochs"},
+    {"epochs", FLAG_INTEGER, "N", .least = 1, .most = 1e5,
+     .help = "passes over the data (default: 1)"},
+    {"seed", FLAG_INTEGER, "N", .fallback = "0",
+     .help = "for the order of rows and the adapter's first values"},
+    {"no-shuffle", FLAG_SWITCH, .help = "take rows in file order"},
+    {"lr", FLAG_REAL, "X", .fallback = "5e-4", .most = 100, .help = "AdamW's peak learning rate"},
+    {"warmup", FLAG_INTEGER, "N", .most = 1e8,
+     .help = "steps of linear warm-up before the cosine (default: 5, or a fifth of the steps if "
+             "fewer)"},
+    {"weight-decay", FLAG_REAL, "X", .fallback = "0", .help = "AdamW's decoupled decay"},
+    {"clip", FLAG_REAL, "X", .fallback = "1", .help = "the largest gradient norm; 0 never clips"},
+    {"rank", FLAG_INTEGER, "N", .fallback = "16", .least = 1, .most = RANK_LIMIT,
+     .help = "of the adapter"},
+    {"alpha", FLAG_REAL, "X", .fallback = "32", .least = 1e-6,
+     .help = "the adapter is scaled by alpha / rank"},
+    {"targets", FLAG_TEXT, "LIST", .fallback = "default",
+     .help = "linear modules to adapt, such as q_proj,o_proj, or the sets default and portable"},
+    {"layers", FLAG_TEXT, "A-B", .help = "adapt only these layers, counted from 0 (default: all)"},
+    {"expert-groups", FLAG_INTEGER, "G", .fallback = "1", .least = 1, .most = EXPERT_LIMIT,
+     .help = "adapters among a layer's routed experts"},
+    {"eval-data", FLAG_PATH, "FILE", .repeats = true,
+     .help = "held-out data, measured before and after"},
+    {"eval-every", FLAG_INTEGER, "N", .least = 1, .help = "also measure it every N steps"},
+    {"save-every", FLAG_INTEGER, "N", .fallback = "1", .least = 1,
+     .help = "keep the checkpoint of every Nth step; the newest is always there"},
+    {"keep", FLAG_INTEGER, "N", .fallback = "3", .least = 1, .help = "checkpoints to keep"},
+    {"trace", FLAG_SWITCH, .help = "record each step's routing under the run's traces/"},
+    {"notify", FLAG_TEXT, "COMMAND",
+     .help = "a shell command that hears of steps, trouble and the end"},
+    {0},
+};
+
+static const struct flag DUMP_FLAGS[] = {
+    {"out", FLAG_PATH, "FILE", .required = true, .help = "the safetensors file to write"},
+    {0},
+};
+
+static const struct flag TRACE_FLAGS[] = {
+    {"out", FLAG_PATH, "DIR", .required = true,
+     .help = "the trace, or with several texts a folder of traces"},
+    {"tag", FLAG_TEXT, "NAME", .help = "a name to record in the trace"},
+    {0},
+};
+
+static const struct command COMMANDS[] = {
+    {"lazylora train",
+     "Fine-tunes a LoRA adapter. The same command again goes on where it stopped.",
+     "lazylora train --model /mnt/usb/Kimi-K3 --data chats.jsonl --run my-run",
+     .tables = {TRAIN_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
+    {"lazylora plan", "Prints the batch, memory, scratch and time of a run, and trains nothing.",
+     "lazylora plan --model /mnt/usb/Kimi-K3 --data chats.jsonl --memory 6G",
+     .tables = {TRAIN_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
+    {"lazylora dump",
+     "Writes the losses, hidden states, routing and gradients of a file as one batch.",
+     "lazylora dump --model tiny --data rows.jsonl --precision fp32 --out dump.safetensors",
+     .tables = {DUMP_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
+    {"lazylora trace", "Records each token's experts at every layer. Texts share a sweep.",
+     "lazylora trace --model /mnt/usb/Kimi-K3 --data en.txt tr.txt --out traces",
+     .tables = {TRACE_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
+};
+
+const struct command *job_command(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(COMMANDS); i++)
+        if (text_equal(strchr(COMMANDS[i].name, ' ') + 1, name))
+            return &COMMANDS[i];
+    return NULL;
+}

@@ -1,0 +1,7 @@
+/* The command lines of the jobs that run the model. */
+#pragma once
+
+#include "proto/flags.h"
+
+/* "train", "dump", ...; NULL for another name. */
+const struct command *job_command(const char *name);

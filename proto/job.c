@@ -1,0 +1,83 @@
+#include "proto/job.h"
+
+#include "proto/base.h"
+#include "proto/files.h"
+#include "proto/flags.h"
+
+static int read_sections(struct job *job)
+{
+    const size_t format = field_size(job->root, "format");
+    if (format > JOB_FORMAT)
+        return REFUSE("format %zu is newer than this lazylora; upgrade it", format);
+    job->command = field_text(job->root, "command");
+    job->scratch = field_text(job->root, "scratch");
+    job->settings = json_object_get(job->root, "settings");
+    job->model = json_object_get(job->root, "model");
+    job->datasets = json_object_get(job->root, "datasets");
+    job->layout = json_object_get(job->root, "layout");
+    if (!format || !job->command || !job->scratch || !json_is_object(job->settings))
+        return REFUSE("it does not describe a lazylora job; check the folder");
+    if (!job->model)
+        return STATUS_OK;
+
+    TRY(shape_from_json(json_object_get(job->model, "shape"), &job->shape));
+    job->units = unit_map_of(&job->shape, field_size(job->settings, "head_rows"));
+    const json_t *adapters = json_object_get(job->root, "adapters");
+    job->adapter_count = json_array_size(adapters);
+    if (job->adapter_count > ADAPTER_LIMIT)
+        return REFUSE("it has more than %d adapters", ADAPTER_LIMIT);
+    job->adapters = allocate(job->adapter_count, sizeof *job->adapters);
+    for (size_t i = 0; i < job->adapter_count; i++)
+        TRY(adapter_spec_from_json(json_array_get(adapters, i), &job->shape, &job->adapters[i]));
+    return STATUS_OK;
+}
+
+int job_open(const char *folder, struct job *job)
+{
+    *job = (struct job){0};
+    AUTO_FREE char *path = text_printf("%s/run.json", folder);
+    if (!file_exists(path))
+        return REFUSE("%s is not a run: it has no run.json; give the folder that --run named",
+                      folder);
+    TRY(file_load_json(path, &job->root));
+    job->folder = path_absolute(folder);
+    if (read_sections(job) == STATUS_OK)
+        return STATUS_OK;
+    job_close(job);
+    return REFUSE("%s: %s", path, error_message());
+}
+
+int job_open_from_arguments(const char *program, const char *summary, int argc, char **argv,
+                            struct job *job)
+{
+    *job = (struct job){0};
+    AUTO_FREE char *example = text_printf("%s my-run", program);
+    const struct command command = {program, summary, example, "RUN", {NULL}};
+    json_auto_t *values = NULL;
+    TRY(flags_parse(&command, argc, argv, &values));
+    return job_open(flags_operand(values, 0), job);
+}
+
+void job_close(struct job *job)
+{
+    free(job->folder);
+    free(job->adapters);
+    json_decref(job->root);
+    *job = (struct job){0};
+}
+
+int job_save(const struct job *job)
+{
+    AUTO_FREE char *path = text_printf("%s/run.json", job->folder);
+    return file_publish_json(path, job->root);
+}
+
+bool job_trains(const struct job *job)
+{
+    return text_equal(job->command, "train");
+}
+
+char *job_dataset_path(const struct job *job, size_t index)
+{
+    return text_printf("%s/data/%zu.tokens", job->folder, index);
+}

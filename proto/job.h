@@ -1,0 +1,38 @@
+/* A job's folder and its run.json, which the preparing programs fill in one after another:
+
+     configure  format, version, command, settings (the flags), scratch (a folder of the job's own)
+     survey     model {shape, fingerprint, ...}, datasets [{purpose, rows, tokens, ...}]
+     adapt      adapters [{name, rank, groups, scale, targets, ...}]
+     budget     layout {batch_tokens, steps, exchange_bytes, pool_bytes, ...}
+
+   The five stages only read it. */
+#pragma once
+
+#include "proto/adapter_spec.h"
+#include "proto/fields.h"
+#include "proto/units.h"
+
+enum { JOB_FORMAT = 1 };
+
+struct job {
+    char *folder;
+    json_t *root;
+    json_t *settings, *model, *datasets, *layout; /* within root; NULL until filled in */
+    const char *command;
+    const char *scratch;
+    struct shape shape;
+    struct unit_map units;
+    size_t adapter_count;
+    struct adapter_spec *adapters;
+};
+
+int job_open(const char *folder, struct job *job);
+/* For a program whose whole command line is the job's folder. */
+int job_open_from_arguments(const char *program, const char *summary, int argc, char **argv,
+                            struct job *job);
+void job_close(struct job *job);
+int job_save(const struct job *job);
+
+bool job_trains(const struct job *job);
+/* The token file (proto/tokens.h) of datasets[index]. The caller frees. */
+char *job_dataset_path(const struct job *job, size_t index);
