@@ -106,9 +106,14 @@ size_t team_size(void)
     return team.size;
 }
 
+size_t team_available(void)
+{
+    return in_task ? 1 : team.size;
+}
+
 void team_run(size_t count, team_task *task, void *context)
 {
-    if (in_task || team.size == 1 || count <= 1) {
+    if (team_available() == 1 || count <= 1) {
         for (size_t index = 0; index < count; index++)
             task(context, index, own_number);
         return;

@@ -8,6 +8,8 @@ enum { TEAM_LIMIT = 256 };
 void team_start(size_t threads);
 void team_stop(void);
 size_t team_size(void);
+/* The threads that a team_run() from here would have: 1 inside a task. */
+size_t team_available(void);
 
 /* `worker` is below team_size(), and no two running tasks share one. */
 typedef void team_task(void *context, size_t index, size_t worker);
