@@ -14,6 +14,7 @@ struct token_row {
     uint32_t label_count; /* labels that are predicted: never the first token's */
     uint32_t label_bytes; /* UTF-8 bytes of the text that they spell; 0 when there is no text */
     uint32_t source;      /* which of the files that made the dataset it came from */
+    uint64_t checksum;    /* of its ids and labels */
 };
 
 struct token_totals {
@@ -40,6 +41,8 @@ struct token_file {
 int token_file_open(const char *path, struct token_file *file);
 void token_file_close(struct token_file *file);
 int token_file_row(const struct token_file *file, size_t index, struct token_row *row);
+int token_file_rows(const struct token_file *file, size_t first, size_t count,
+                    struct token_row *rows);
 /* Reads and verifies row->length ids and labels. */
 int token_file_read(const struct token_file *file, const struct token_row *row, int32_t *ids,
                     int32_t *labels);

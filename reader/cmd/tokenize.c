@@ -1,0 +1,142 @@
+/* lazylora tokenize: the tokens and labels that training would see. */
+#include "proto/dataset_flags.h"
+#include "proto/fields.h"
+#include "reader/text/dataset.h"
+#include "reader/text/tokenizer/tokenizer.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+static const struct flag FLAGS[] = {
+    {"model", FLAG_PATH, "DIR", "the folder with tiktoken.model and tokenizer_config.json",
+     .environment = "LAZYLORA_MODEL_DIR", .required = true},
+    {"data", FLAG_PATH, "FILE", "a dataset, or - for standard input", .required = true,
+     .repeats = true},
+    {"max-length", FLAG_INTEGER, "N",
+     "cut examples and split plain text as training does (default: uncut)", .least = 2},
+    {"show", FLAG_SWITCH, .help = "print the text, with what is trained between ⟦ and ⟧"},
+    {"raw", FLAG_SWITCH, .help = "print {\"ids\"} of each row's text, with nothing added"},
+    {"threads", FLAG_INTEGER, "N", "threads that tokenize (default: all cores)", .least = 1},
+    {0},
+};
+
+static const struct command COMMAND = {
+    .name = "lazylora tokenize",
+    .summary = "Print {\"input_ids\", \"labels\"} for each row of a dataset; -100 marks no loss.",
+    .example = "lazylora tokenize --model /mnt/kimi-k3 --data chats.jsonl --show | less",
+    .tables = {FLAGS, DATASET_FLAGS},
+};
+
+struct printer {
+    bool raw, in_colour;
+    struct tokenizer *tokenizer; /* only for --show */
+    struct buffer out;
+};
+
+static void add_list(struct buffer *out, const char *before, const int32_t *values, size_t count)
+{
+    buffer_add_text(out, before);
+    for (size_t i = 0; i < count; i++) {
+        if (i > 0)
+            buffer_add_text(out, ",");
+        buffer_add_integer(out, values[i]);
+    }
+    buffer_add_text(out, "]");
+}
+
+static void add_json(struct printer *printer, const struct example *example)
+{
+    add_list(&printer->out, printer->raw ? "{\"ids\":[" : "{\"input_ids\":[", example->ids,
+             example->length);
+    if (!printer->raw)
+        add_list(&printer->out, ",\"labels\":[", example->labels, example->length);
+    buffer_add_text(&printer->out, "}\n");
+}
+
+/* Control characters must not drive the terminal, and a cut can leave half a character. */
+static void add_printable(struct buffer *out, struct span text)
+{
+    while (text.length > 0) {
+        uint32_t point = 0;
+        const size_t length = utf8_decode(text, &point);
+        const bool is_control = point < ' ' || (point >= 0x7F && point < 0xA0);
+        if (is_control && point != '\n' && point != '\t') {
+            AUTO_FREE char *escape = text_printf("\\x%02x", length ? point : (uint8_t)text.data[0]);
+            buffer_add_text(out, escape);
+        } else {
+            buffer_add(out, span_head(text, length));
+        }
+        text = span_after(text, size_max(length, 1));
+    }
+}
+
+static bool is_trained(const struct example *example, size_t index)
+{
+    return index > 0 && example->labels[index] != LABEL_MASKED;
+}
+
+static void add_marked_text(struct printer *printer, const struct example *example)
+{
+    size_t trained = 0;
+    for (size_t i = 0; i < example->length; i++)
+        trained += is_trained(example, i);
+    AUTO_FREE char *heading = text_printf("--- %s, line %zu: %zu tokens, %zu trained\n",
+                                          example->file, example->line, example->length, trained);
+    add_printable(&printer->out, span_of(heading));
+    for (size_t at = 0; at < example->length;) {
+        const bool marked = is_trained(example, at);
+        AUTO_BUFFER struct buffer run = {0};
+        for (; at < example->length && is_trained(example, at) == marked; at++)
+            tokenizer_spell(printer->tokenizer, example->ids[at], &run);
+        if (marked)
+            buffer_add_text(&printer->out, printer->in_colour ? "\033[32m⟦" : "⟦");
+        add_printable(&printer->out, buffer_span(&run));
+        if (marked)
+            buffer_add_text(&printer->out, printer->in_colour ? "⟧\033[0m" : "⟧");
+    }
+    buffer_add_text(&printer->out, "\n\n");
+}
+
+static int print_example(void *context, const struct example *example)
+{
+    struct printer *printer = context;
+    printer->out.length = 0;
+    if (printer->tokenizer)
+        add_marked_text(printer, example);
+    else
+        add_json(printer, example);
+    if (fwrite(printer->out.data, 1, printer->out.length, stdout) != printer->out.length)
+        return FAIL("cannot write to standard output: %m");
+    return STATUS_OK;
+}
+
+static int run(int argc, char **argv)
+{
+    json_auto_t *flags = NULL;
+    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    const struct data_request request = {.paths = json_object_get(flags, "data"),
+                                         .settings = flags,
+                                         .model_dir = field_text(flags, "model"),
+                                         .purpose = DATA_TRAIN,
+                                         .max_length = field_size(flags, "max_length"),
+                                         .threads = dataset_threads(flags)};
+    const char *no_colour = getenv("NO_COLOR");
+    struct printer printer = {.raw = field_true(flags, "raw"),
+                              .in_colour = isatty(STDOUT_FILENO) && !(no_colour && no_colour[0])};
+    if (printer.raw && field_true(flags, "show"))
+        return REFUSE("--raw has no labels for --show to mark; give one of the two");
+    if (field_true(flags, "show"))
+        TRY(tokenizer_open(request.model_dir, &printer.tokenizer));
+    const struct dataset_reader reader = {printer.raw ? DATASET_RAW_TEXT : DATASET_EXAMPLES,
+                                          print_example, &printer, .prints = true};
+    struct dataset_counts counts;
+    const int status = dataset_read(&request, &reader, &counts);
+    tokenizer_close(printer.tokenizer);
+    buffer_free(&printer.out);
+    return status;
+}
+
+int main(int argc, char **argv)
+{
+    return error_finish(run(argc, argv));
+}

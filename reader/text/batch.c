@@ -1,0 +1,183 @@
+#include "reader/text/batch.h"
+
+#include "reader/text/chat/chat.h"
+
+enum { BATCH_BYTES = 4000000, BATCH_ITEMS = 8192, BYTES_PER_THREAD = 32768, MAX_THREADS = 32 };
+
+void batch_start(struct batch *batch, const struct data_request *request, struct row_rules rules)
+{
+    *batch = (struct batch){.request = request, .rules = rules};
+    batch->items = allocate(BATCH_ITEMS, sizeof *batch->items);
+    pthread_mutex_init(&batch->opening, NULL);
+}
+
+static void clear_items(struct batch *batch)
+{
+    for (struct item *item = batch->items; item < batch->items + batch->count; item++) {
+        record_free(&item->record);
+        sequence_free(&item->tokens);
+        buffer_free(&item->json);
+        buffer_free(&item->ignored);
+        free(item->problem);
+        *item = (struct item){0};
+    }
+    batch->count = 0;
+    batch->next = 0;
+}
+
+void batch_free(struct batch *batch)
+{
+    clear_items(batch);
+    free(batch->items);
+    tokenizer_close(batch->tokenizer);
+    pthread_mutex_destroy(&batch->opening);
+}
+
+static int open_tokenizer(struct batch *batch)
+{
+    if (batch->tokenizer)
+        return STATUS_OK;
+    struct tokenizer *opened = NULL;
+    pthread_mutex_lock(&batch->opening);
+    const int status =
+        batch->tokenizer ? STATUS_OK : tokenizer_open(batch->request->model_dir, &opened);
+    if (opened)
+        batch->tokenizer = opened;
+    pthread_mutex_unlock(&batch->opening);
+    return status;
+}
+
+static bool has_empty_answer(const struct conversation *chat)
+{
+    for (const struct message *turn = chat->messages; turn < chat->messages + chat->count; turn++) {
+        size_t content = turn->call_count + turn->reasoning.length;
+        for (size_t i = 0; i < turn->part_count; i++)
+            content += !span_is_blank(turn->parts[i]);
+        if (turn->trained && content == 0)
+            return true;
+    }
+    return false;
+}
+
+static int check_vocabulary(const struct item *item, size_t vocabulary)
+{
+    const struct sequence *tokens = &item->tokens;
+    for (size_t i = 0; vocabulary > 0 && i < tokens->length; i++) {
+        const bool is_label = tokens->labels[i] > tokens->ids[i];
+        const int32_t id = is_label ? tokens->labels[i] : tokens->ids[i];
+        if ((size_t)id < vocabulary)
+            continue;
+        if (item->kind != ROW_IDS)
+            return REFUSE("the tokenizer gives id %d, but the model's vocabulary is %zu; put the "
+                          "model's own tokenizer in its folder",
+                          id, vocabulary);
+        return REFUSE("field '%s': entry %zu is %d, but the model's vocabulary is %zu; use this "
+                      "model's tokenizer",
+                      is_label ? "labels" : "input_ids", i + 1, id, vocabulary);
+    }
+    return STATUS_OK;
+}
+
+static int read_row(const struct batch *batch, struct record *record, struct row *row)
+{
+    const struct span text = buffer_span(&record->text);
+    if (record->kind == RECORD_BAD)
+        return REFUSE("%s", text.data);
+    if (record->kind == RECORD_BLOCK) {
+        row->kind = ROW_TEXT;
+        row->text = text;
+        return STATUS_OK;
+    }
+    if (record->kind == RECORD_JSON) {
+        TRY(input_check_utf8(text, &record->line));
+        TRY(value_parse(text, &record->object, &record->line));
+    }
+    return row_read(record->object, &batch->rules, row);
+}
+
+static int encode_row(struct batch *batch, struct item *item, struct row *row)
+{
+    item->skippable = true;
+    TRY(read_row(batch, &item->record, row));
+    item->kind = row->kind;
+    if (row->kind == ROW_IDS) {
+        item->tokens = row->ids;
+        row->ids = (struct sequence){0};
+    } else {
+        item->skippable = false;
+        item->has_empty_answer = has_empty_answer(&row->chat);
+        TRY(open_tokenizer(batch));
+        TRY(row->kind == ROW_TEXT ? tokenizer_encode(batch->tokenizer, row->text, &item->tokens)
+                                  : chat_render(batch->tokenizer, &row->chat,
+                                                batch->request->settings, &item->tokens));
+    }
+    return check_vocabulary(item, batch->request->vocabulary);
+}
+
+static void encode_item(struct batch *batch, const char *file, struct item *item)
+{
+    struct row row = {0};
+    item->status = encode_row(batch, item, &row);
+    if (item->status != STATUS_OK)
+        item->problem = text_printf("%s, line %zu: %s", file, item->record.line, error_message());
+    item->json = row.json;
+    item->ignored = row.reading.ignored;
+    row.json = row.reading.ignored = (struct buffer){0};
+    row_free(&row);
+    json_decref(item->record.object);
+    item->record.object = NULL;
+}
+
+struct work {
+    struct batch *batch;
+    const char *file;
+};
+
+static void *encode_items(void *context)
+{
+    const struct work *work = context;
+    struct batch *batch = work->batch;
+    for (size_t i = 0; (i = batch->next++) < batch->count;) {
+        struct item *item = &batch->items[i];
+        if (item->status == STATUS_OK)
+            encode_item(batch, work->file, item);
+        if (item->status != STATUS_OK && !item->skippable)
+            break; /* every earlier item has been taken, and no later one will be looked at */
+    }
+    return NULL;
+}
+
+/* Returns the bytes that the records had. */
+static size_t read_records(struct batch *batch, struct source *source)
+{
+    size_t bytes = 0;
+    while (bytes < BATCH_BYTES && batch->count < BATCH_ITEMS) {
+        struct item *item = &batch->items[batch->count];
+        item->status = source_next(source, &item->record);
+        if (item->status != STATUS_OK) {
+            item->problem = text_printf("%s", error_message());
+            batch->count++;
+        }
+        if (item->status != STATUS_OK || item->record.kind == RECORD_NONE)
+            break;
+        bytes += item->record.bytes;
+        batch->count++;
+    }
+    return bytes;
+}
+
+void batch_advance(struct batch *batch, struct source *source)
+{
+    clear_items(batch);
+    const size_t useful = read_records(batch, source) / BYTES_PER_THREAD;
+    const size_t threads = size_min(size_min(batch->request->threads, useful), MAX_THREADS);
+    struct work work = {batch, input_name(source->input)};
+    pthread_t helpers[MAX_THREADS];
+    size_t started = 0;
+    while (started + 1 < threads &&
+           pthread_create(&helpers[started], NULL, encode_items, &work) == 0)
+        started++;
+    encode_items(&work);
+    while (started > 0)
+        pthread_join(helpers[--started], NULL);
+}

@@ -1,0 +1,13 @@
+/* Chats to tokens, in the format that the tokenizer's special tokens belong to. */
+#pragma once
+
+#include "reader/text/chat/conversation.h"
+#include "reader/text/tokenizer/tokenizer.h"
+
+/* Appends the chat, with loss on its trained turns. `settings` are the parsed DATASET_FLAGS. */
+int chat_render(const struct tokenizer *tokenizer, const struct conversation *chat,
+                const json_t *settings, struct sequence *out);
+
+/* Appends a system message (unless NULL), a user's message and the start of the answer. */
+int chat_prompt(const struct tokenizer *tokenizer, const char *system, const char *user,
+                const json_t *settings, struct sequence *out);

@@ -1,0 +1,43 @@
+/* A checked chat, whatever shape of row it came from. Its text belongs to the row's `reading`. */
+#pragma once
+
+#include "reader/text/members.h"
+
+enum role { ROLE_SYSTEM, ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL };
+
+struct call {
+    struct span id, name;
+    const json_t *arguments; /* an object; NULL if there are none or they do not parse */
+    struct span written;     /* the arguments, if they were given as a string */
+};
+
+struct message {
+    enum role role;
+    struct span name; /* of the speaker, or of the tool */
+    struct span *parts;
+    size_t part_count;
+    struct span reasoning; /* empty if it was blank */
+    struct call *calls;
+    size_t call_count;
+    struct span call_id; /* of the call that a tool answers */
+    size_t result_index; /* of a tool's message, from 1, since the last assistant turn */
+    bool trained;
+};
+
+struct conversation {
+    struct message *messages;
+    size_t count;
+    const json_t *tools; /* a list, or NULL */
+};
+
+#define AUTO_CONVERSATION __attribute__((cleanup(conversation_free)))
+void conversation_free(struct conversation *chat);
+const char *role_name(enum role role);
+
+void conversation_add_text(struct conversation *chat, enum role role, struct span text);
+/* Appends OpenAI or ShareGPT messages. `field` names the list in errors. */
+int conversation_add_list(struct conversation *chat, struct reading *reading, const json_t *list,
+                          const char *field, bool trained);
+int conversation_set_tools(struct conversation *chat, struct reading *reading, const json_t *list);
+/* Puts tools' results in the order of the calls, and names and numbers them. */
+int conversation_match_results(struct conversation *chat);

@@ -1,0 +1,245 @@
+#include "reader/text/dataset.h"
+
+#include "proto/fields.h"
+#include "proto/progress.h"
+#include "reader/text/batch.h"
+#include "reader/text/columns.h"
+#include "reader/text/notes.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+/* One file on its way to the reader. */
+struct pass {
+    const struct data_request *request;
+    const struct dataset_reader *reader;
+    struct dataset_counts *counts;
+    struct batch *batch;
+    size_t source_index;
+    const char *file;
+    size_t line;
+    size_t rows, tokens;    /* handed over so far */
+    bool is_done;           /* nothing more of this file is wanted */
+    struct sequence window; /* the part of a text that has not been handed over */
+    struct span json;
+    struct notes notes;
+};
+
+static void count_labels(struct pass *pass, struct example *example, bool has_text)
+{
+    size_t labels = 0;
+    bool foreign = false;
+    for (size_t i = 1; i < example->length; i++) {
+        if (example->labels[i] == LABEL_MASKED)
+            continue;
+        labels++;
+        foreign = foreign || example->labels[i] != example->ids[i];
+        if (has_text)
+            example->label_bytes += tokenizer_bytes(pass->batch->tokenizer, example->ids[i]).length;
+    }
+    pass->counts->label_tokens += labels;
+    pass->counts->rows_without_labels += labels == 0;
+    if (foreign)
+        notes_add(&pass->notes, NOTE_FOREIGN_LABELS, pass->line);
+    if (labels == 0 && pass->request->purpose != DATA_TRACE &&
+        pass->reader->mode != DATASET_RAW_TEXT)
+        notes_add(&pass->notes, NOTE_NO_LABELS, pass->line);
+}
+
+static int hand_over(struct pass *pass, const struct sequence *tokens, bool has_text)
+{
+    const struct data_request *request = pass->request;
+    struct example example = {tokens->ids,        tokens->labels, tokens->length, 0,
+                              pass->source_index, pass->file,     pass->line,     pass->json};
+    if (request->max_length > 0 && example.length > request->max_length) {
+        example.length = request->max_length;
+        notes_add(&pass->notes, NOTE_CUT, pass->line);
+    }
+    if (request->max_tokens > 0 && pass->tokens + example.length >= request->max_tokens) {
+        example.length = request->max_tokens - pass->tokens;
+        pass->is_done = true;
+    }
+    count_labels(pass, &example, has_text);
+    pass->rows++;
+    pass->tokens += example.length;
+    return pass->reader->take(pass->reader->context, &example);
+}
+
+/* Whether a text that is too long goes on in further rows, or is cut. */
+static bool splits_text(const struct pass *pass)
+{
+    return pass->request->purpose != DATA_TRACE && pass->reader->mode != DATASET_RAW_TEXT;
+}
+
+static int find_marker(const struct pass *pass, const char *name, int32_t *id)
+{
+    TRY(tokenizer_require(pass->batch->tokenizer, name, id));
+    if (pass->request->vocabulary > 0 && (size_t)*id >= pass->request->vocabulary)
+        return REFUSE("the tokenizer's %s is id %d, but the model's vocabulary is %zu; put the "
+                      "model's own tokenizer in its folder",
+                      name, *id, pass->request->vocabulary);
+    return STATUS_OK;
+}
+
+static int flush_window(struct pass *pass)
+{
+    sequence_train_from(&pass->window, 1);
+    const int status = pass->is_done ? STATUS_OK : hand_over(pass, &pass->window, true);
+    pass->window.length = 0;
+    return status;
+}
+
+/* Each window of a text starts with [BOS], so that all of the text's tokens are predicted. */
+static int add_to_text(struct pass *pass, const int32_t *ids, size_t count)
+{
+    const struct data_request *request = pass->request;
+    struct sequence *window = &pass->window;
+    int32_t start = NO_TOKEN;
+    if (pass->reader->mode != DATASET_RAW_TEXT)
+        TRY(find_marker(pass, "[BOS]", &start));
+    for (size_t i = 0; i < count && !pass->is_done; i++) {
+        if (window->length == 0 && start != NO_TOKEN)
+            sequence_add(window, start);
+        sequence_add(window, ids[i]);
+        if ((splits_text(pass) && window->length == request->max_length) ||
+            pass->tokens + window->length == request->max_tokens)
+            TRY(flush_window(pass));
+        if (request->max_length > 0 && window->length > request->max_length)
+            break;
+        if (window->length > MAX_ROW_TOKENS)
+            return REFUSE("%s: the text has over %d tokens, the limit for one row; give "
+                          "--max-length",
+                          pass->file, MAX_ROW_TOKENS);
+    }
+    return STATUS_OK;
+}
+
+static int end_text(struct pass *pass)
+{
+    if (pass->reader->mode == DATASET_RAW_TEXT)
+        return flush_window(pass);
+    if (pass->request->purpose == DATA_TRAIN) {
+        int32_t end = NO_TOKEN;
+        TRY(find_marker(pass, "[EOS]", &end));
+        TRY(add_to_text(pass, &end, 1));
+    }
+    return pass->window.length > 0 ? flush_window(pass) : STATUS_OK;
+}
+
+static int take_fault(struct pass *pass, const struct item *item)
+{
+    if (item->skippable && field_true(pass->request->settings, "skip_bad_rows")) {
+        notes_add_skipped(&pass->notes, item->problem);
+        return STATUS_OK;
+    }
+    error_set("%s%s", item->problem, item->skippable ? " (--skip-bad-rows skips such rows)" : "");
+    return item->status;
+}
+
+static int take_item(struct pass *pass, const struct item *item)
+{
+    if (item->status != STATUS_OK)
+        return take_fault(pass, item);
+    pass->line = item->record.kind == RECORD_BLOCK ? 1 : item->record.line;
+    pass->json = buffer_span(&item->json);
+    notes_add_ignored(&pass->notes, buffer_span(&item->ignored));
+    if (item->has_empty_answer)
+        notes_add(&pass->notes, NOTE_EMPTY_ANSWER, pass->line);
+    if (item->kind != ROW_TEXT)
+        return hand_over(pass, &item->tokens, item->kind == ROW_CHAT);
+    TRY(add_to_text(pass, item->tokens.ids, item->tokens.length));
+    return item->record.kind == RECORD_BLOCK ? STATUS_OK : end_text(pass);
+}
+
+static bool wants_more(const struct pass *pass)
+{
+    const size_t max_length = pass->request->max_length;
+    return !pass->is_done && (max_length == 0 || pass->window.length <= max_length);
+}
+
+static int read_source(struct pass *pass, struct source *source, struct progress *progress)
+{
+    const bool shows_progress = !pass->reader->prints || !isatty(STDOUT_FILENO);
+    const double files = (double)json_array_size(pass->request->paths);
+    struct batch *batch = pass->batch;
+    pass->file = input_name(source->input);
+    do {
+        batch_advance(batch, source);
+        for (size_t i = 0; i < batch->count && wants_more(pass); i++)
+            TRY(take_item(pass, &batch->items[i]));
+        AUTO_FREE char *detail = text_printf("%zu rows", pass->counts->rows + pass->rows);
+        const double done = (double)pass->source_index + input_fraction(source->input);
+        if (shows_progress)
+            progress_update(progress, done / files, detail);
+    } while (batch->count > 0 && wants_more(pass));
+    if (source->kind == SOURCE_TEXT)
+        TRY(end_text(pass));
+    progress_clear(progress);
+    notes_warn(&pass->notes, pass->file);
+    if (pass->rows == 0)
+        return REFUSE("%s has no row that can be used; check the file", pass->file);
+    return STATUS_OK;
+}
+
+static int read_file(struct pass *pass, struct progress *progress)
+{
+    const struct data_request *request = pass->request;
+    const char *path = json_string_value(json_array_get(request->paths, pass->source_index));
+    struct source source;
+    int status = source_open(path, request->settings, &pass->batch->rules,
+                             pass->reader->mode == DATASET_WHOLE_ROWS, &source);
+    if (status == STATUS_OK)
+        status = read_source(pass, &source, progress);
+    progress_clear(progress);
+    pass->counts->rows += pass->rows;
+    pass->counts->rows_cut += pass->notes.counts[NOTE_CUT];
+    pass->counts->rows_skipped += pass->notes.skipped;
+    source_close(&source);
+    sequence_free(&pass->window);
+    notes_free(&pass->notes);
+    return status;
+}
+
+/* A wrong last path should not have to wait for the files before it. */
+static int check_request(const struct data_request *request)
+{
+    if (request->max_length == 1 && request->purpose != DATA_TRACE)
+        return REFUSE("rows of 1 token have nothing to predict; raise --max-length");
+    for (size_t i = 0; i < json_array_size(request->paths); i++) {
+        const char *path = json_string_value(json_array_get(request->paths, i));
+        if (!text_equal(path, "-") && access(path, R_OK) != 0)
+            return REFUSE("cannot open %s: %m; check the path", path);
+    }
+    return STATUS_OK;
+}
+
+int dataset_read(const struct data_request *request, const struct dataset_reader *reader,
+                 struct dataset_counts *counts)
+{
+    *counts = (struct dataset_counts){0};
+    json_auto_t *columns = NULL;
+    TRY(check_request(request));
+    TRY(columns_parse(field_text(request->settings, "columns"), &columns));
+    const struct row_rules rules = {.columns = columns,
+                                    .only_text = reader->mode == DATASET_RAW_TEXT,
+                                    .answer_optional = request->purpose == DATA_TRACE,
+                                    .keep_json = reader->mode == DATASET_WHOLE_ROWS};
+    struct batch batch;
+    batch_start(&batch, request, rules);
+    struct progress progress = progress_start("tokenizing");
+    int status = STATUS_OK;
+    for (size_t i = 0; status == STATUS_OK && i < json_array_size(request->paths); i++) {
+        struct pass pass = {request, reader, counts, &batch, .source_index = i};
+        status = read_file(&pass, &progress);
+    }
+    batch_free(&batch);
+    return status;
+}
+
+size_t dataset_threads(const json_t *flags)
+{
+    cpu_set_t cores;
+    if (field_size(flags, "threads") > 0)
+        return field_size(flags, "threads");
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+}

@@ -1,0 +1,25 @@
+/* A user's file as UTF-8 with line feeds, through gzip, any encoding and any line ending. Bytes
+   that do not decode stay invalid UTF-8, so that the row that has them can be named. */
+#pragma once
+
+#include "reader/text/span.h"
+
+enum { MAX_ROW_BYTES = 16000000 };
+
+struct input;
+/* "-" is standard input. `encoding` is for files without a byte-order mark, and may be NULL. */
+int input_open(const char *path, const char *encoding, struct input **input);
+void input_close(struct input *input); /* may be NULL */
+
+/* What comes next: all the rest of the file, or more than MAX_ROW_BYTES. Valid until next time. */
+int input_peek(struct input *input, struct span *text);
+void input_skip(struct input *input, size_t bytes);
+
+const char *input_name(const struct input *input);
+size_t input_line(const struct input *input);     /* of the next byte, from 1 */
+double input_fraction(const struct input *input); /* done; 0 for a pipe */
+
+/* Refuses text that is not UTF-8, and advances *line to the place. */
+int input_check_utf8(struct span text, size_t *line);
+/* Refuses the row that starts here as too long. */
+int input_refuse_long_row(const struct input *input);

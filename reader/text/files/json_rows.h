@@ -1,0 +1,16 @@
+/* Finds where each row of a JSON file ends, without parsing it: JSON Lines, one array, or objects
+   that each spread over several lines. */
+#pragma once
+
+#include "reader/text/files/input.h"
+#include "reader/text/files/record.h"
+
+struct json_rows {
+    bool by_lines;
+    bool in_array;
+};
+
+/* Whether a file that starts with `head` is JSON, whatever it is called. */
+bool json_rows_recognise(struct span head);
+struct json_rows json_rows_start(struct span head);
+int json_rows_next(struct json_rows *rows, struct input *input, struct record *record);

@@ -1,0 +1,22 @@
+/* A dataset's file of any kind, as a stream of records. */
+#pragma once
+
+#include "reader/text/files/json_rows.h"
+#include "reader/text/files/table.h"
+
+enum source_kind { SOURCE_JSON, SOURCE_TABLE, SOURCE_TEXT, SOURCE_PARAGRAPHS };
+
+struct source {
+    struct input *input;
+    enum source_kind kind;
+    struct json_rows json;
+    struct table *table;
+};
+
+/* Tells the kind from the content, and from the name only where that leaves doubt. A plain text
+   comes in blocks, or as one `text` row for each paragraph. The caller closes in any case. */
+int source_open(const char *path, const json_t *settings, const struct row_rules *rules,
+                bool by_paragraphs, struct source *source);
+void source_close(struct source *source);
+/* `record` starts zeroed. A failure is the whole file's, and its message says where. */
+int source_next(struct source *source, struct record *record);

@@ -1,0 +1,299 @@
+#include "reader/text/files/table.h"
+
+#include "reader/text/columns.h"
+#include "reader/text/files/cells.h"
+
+enum {
+    HEADER_WITHIN_LINES = 20,
+    MAX_HEADER_BYTES = 65536,
+    ROWS_INSPECTED = 20,
+    MAX_NAME_BYTES = 40, /* of a column, when guessing whether a text is a table */
+};
+static const char DELIMITERS[] = ",;\t|";
+
+struct table {
+    struct dialect dialect;
+    json_t *names;    /* of the columns, as members_key() gives them */
+    struct span body; /* what follows the header, while it is being looked for */
+    size_t lines_above;
+};
+
+static json_t *names_of(const json_t *cells)
+{
+    json_t *names = json_array();
+    for (size_t i = 0; i < cells_used(cells); i++) {
+        struct span cell = cells_at(cells, i);
+        cell = span_after(cell, span_starts(cell, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+        AUTO_FREE char *name = members_key(cell);
+        json_array_append_new(names, json_string_nocheck(name));
+    }
+    return names;
+}
+
+static json_t *name_set(const json_t *names)
+{
+    json_t *set = json_object();
+    for (size_t i = 0; i < json_array_size(names); i++)
+        json_object_set_nocheck(set, cells_at(names, i).data, json_true());
+    json_object_del(set, "");
+    return set;
+}
+
+/* Reads the first line of `text` as a header. The caller releases the names. */
+static struct table header_at(struct span text, char delimiter)
+{
+    struct span line = span_head(span_line(text), MAX_HEADER_BYTES);
+    struct table table = {.dialect = {delimiter, false}, .body = span_after(text, line.length)};
+    json_auto_t *cells = NULL;
+    const bool parses = cells_read(&line, (struct dialect){delimiter, true}, &cells) == CELLS_OK;
+    table.names = parses ? names_of(cells) : json_array();
+    return table;
+}
+
+static bool names_a_shape(const struct table *table, const struct row_rules *rules)
+{
+    json_auto_t *members = name_set(table->names);
+    columns_apply(rules->columns, members);
+    return row_has_shape(members, rules->answer_optional);
+}
+
+/* How many of the first rows have the header's width, or 0 unless most of them do. */
+static size_t count_regular_rows(const struct table *table)
+{
+    const size_t width = json_array_size(table->names);
+    size_t regular = 0, rows = 0;
+    for (struct span rest = table->body; rest.length > 0 && rows < ROWS_INSPECTED;) {
+        json_auto_t *cells = NULL;
+        const struct dialect lenient = {table->dialect.delimiter, true};
+        const bool parses = cells_read(&rest, lenient, &cells) == CELLS_OK;
+        if (parses && cells_used(cells) == 0)
+            continue;
+        rows++;
+        regular += parses && cells_used(cells) <= width && json_array_size(cells) >= width;
+    }
+    return 4 * regular > 3 * rows ? regular : 0;
+}
+
+/* Takes the line with the most names among those that name a shape, since a title may be "Text".
+   Where nothing else says that this is a table, the rows must bear the header out. */
+static struct table find_header(struct span text, const char *delimiters,
+                                const struct row_rules *rules, bool is_table)
+{
+    struct table best = {0};
+    for (size_t line = 0; line < HEADER_WITHIN_LINES && text.length > 0; line++) {
+        for (const char *delimiter = delimiters; *delimiter; delimiter++) {
+            struct table found = header_at(text, *delimiter);
+            const size_t width = json_array_size(found.names);
+            found.lines_above = line;
+            if (width > json_array_size(best.names) && names_a_shape(&found, rules) &&
+                (is_table || (width > 1 && count_regular_rows(&found) > 0))) {
+                json_decref(best.names);
+                best = found;
+            } else {
+                json_decref(found.names);
+            }
+        }
+        if (json_array_size(best.names) > 1)
+            break;
+        text = span_after(text, span_line(text).length);
+    }
+    return best;
+}
+
+/* Prose has long phrases, and a space after its commas. */
+static bool looks_like_names(const struct table *table, struct span line)
+{
+    const char spaced[] = {table->dialect.delimiter, ' '};
+    for (size_t i = 0; i < json_array_size(table->names); i++)
+        if (cells_at(table->names, i).length > MAX_NAME_BYTES)
+            return false;
+    return !memmem(line.data, line.length, spaced, sizeof spaced) &&
+           !span_equal(line, span_line(table->body)) && !span_starts(line, "\t");
+}
+
+/* The names in the first line that could head a table of unknown columns, or NULL. */
+static json_t *guess_names(struct span text, const char *delimiters, size_t least_rows)
+{
+    for (size_t line = 0; line < HEADER_WITHIN_LINES / 4 && text.length > 0; line++) {
+        for (const char *delimiter = delimiters; *delimiter; delimiter++) {
+            const struct table found = header_at(text, *delimiter);
+            json_auto_t *names = found.names;
+            if (json_array_size(names) > 1 && looks_like_names(&found, span_line(text)) &&
+                count_regular_rows(&found) >= least_rows)
+                return json_incref(names);
+        }
+        text = span_after(text, span_line(text).length);
+    }
+    return NULL;
+}
+
+static int refuse_unknown_columns(const struct input *input, struct span text,
+                                  const char *delimiters, bool is_table)
+{
+    json_auto_t *names = guess_names(text, delimiters, is_table ? 1 : 2);
+    if (!names && !is_table)
+        return STATUS_OK;
+    if (!names)
+        names = header_at(span_trim_start(text), delimiters[0]).names;
+    size_t line = input_line(input);
+    if (input_check_utf8(span_line(span_trim_start(text)), &line) != STATUS_OK)
+        return REFUSE("%s, line %zu: %s", input_name(input), line, error_message());
+    json_auto_t *members = name_set(names);
+    (void)row_refuse_shape(members, "columns");
+    return REFUSE("%s: %s. A table needs a header line; for plain text, add --data-format text",
+                  input_name(input), error_message());
+}
+
+static int check_header(const struct table *table, const json_t *columns)
+{
+    json_auto_t *members = json_object();
+    for (size_t i = 0; i < json_array_size(table->names); i++) {
+        const struct span name = cells_at(table->names, i);
+        size_t line = 0;
+        TRY(input_check_utf8(name, &line));
+        if (name.length > 0 && json_object_get(members, name.data))
+            return REFUSE("two columns are named '%s'; rename one", name.data);
+        json_object_set(members, name.data, json_true());
+    }
+    const char *field = NULL, *absent = NULL;
+    json_t *name = NULL;
+    json_object_foreach ((json_t *)columns, field, name)
+        if (!json_object_get(members, json_string_value(name)))
+            absent = json_string_value(name);
+    if (absent && columns_apply(columns, members))
+        return REFUSE("there is no column '%s'; mend --columns", absent);
+    return STATUS_OK;
+}
+
+/* Whether every delimiter of the record at *text is followed by a space. */
+static bool is_padded(struct span *text, char delimiter)
+{
+    struct span again = *text;
+    json_auto_t *trimmed = NULL, *exact = NULL;
+    if (cells_read(text, (struct dialect){delimiter, true}, &trimmed) != CELLS_OK)
+        return false;
+    if (cells_read(&again, (struct dialect){delimiter, false}, &exact) != CELLS_OK)
+        return true; /* a space before a quote */
+    for (size_t i = 1; i < cells_used(exact); i++)
+        if (!span_starts(cells_at(exact, i), " "))
+            return false;
+    return cells_used(exact) > 1;
+}
+
+/* Excel's "sep=;" line. */
+static bool take_separator_line(struct span *text, char *delimiter)
+{
+    const struct span line = span_line(*text);
+    const struct span inside = span_after(line, span_starts(line, "\""));
+    if (inside.length < 6 || strncasecmp(inside.data, "sep=", 4) != 0)
+        return false;
+    *delimiter = inside.data[4];
+    return true;
+}
+
+int table_open(struct input *input, const struct row_rules *rules, bool is_table,
+               const char *delimiters, struct table **table)
+{
+    struct span text;
+    char declared[2] = {0};
+    TRY(input_peek(input, &text));
+    const bool declares = take_separator_line(&text, declared);
+    delimiters = declares ? declared : delimiters ? delimiters : DELIMITERS;
+    struct table found = find_header(text, delimiters, rules, is_table || declares);
+    if (!found.names)
+        return refuse_unknown_columns(input, text, delimiters, is_table || declares);
+
+    *table = allocate(1, sizeof **table);
+    **table = found;
+    struct span header = text;
+    size_t title_lines = 0;
+    for (size_t line = 0; line < found.lines_above; line++) {
+        title_lines += !span_is_blank(span_line(header)) && !(declares && line == 0);
+        header = span_after(header, span_line(header).length);
+    }
+    if (title_lines > 0)
+        warning("%s: the header is on line %zu; what stands above it is not used",
+                input_name(input), found.lines_above + 1);
+    const char delimiter = found.dialect.delimiter;
+    (*table)->dialect.padded = is_padded(&header, delimiter) && is_padded(&header, delimiter);
+    if ((*table)->dialect.padded)
+        warning("%s has a space after each delimiter; spaces around unquoted cells are not used",
+                input_name(input));
+    input_skip(input, (size_t)(found.body.data - text.data));
+    if (check_header(*table, rules->columns) != STATUS_OK)
+        return REFUSE("%s, line %zu: %s", input_name(input), found.lines_above + 1,
+                      error_message());
+    return STATUS_OK;
+}
+
+void table_close(struct table *table)
+{
+    if (table)
+        json_decref(table->names);
+    free(table);
+}
+
+/* Joined files and printed pages repeat it. */
+static bool repeats_header(const struct table *table, const json_t *cells)
+{
+    if (cells_at(cells, 0).length > MAX_HEADER_BYTES / 256)
+        return false;
+    json_auto_t *names = names_of(cells);
+    return json_equal(names, table->names);
+}
+
+static int make_row(const struct table *table, const json_t *cells, struct record *record)
+{
+    const size_t width = json_array_size(table->names), count = json_array_size(cells);
+    if (cells_used(cells) > width || count < width)
+        return REFUSE("the row has %zu cell%s, but the header has %zu; put quotes around a cell "
+                      "that holds the delimiter or a line break",
+                      count, count == 1 ? "" : "s", width);
+    record->kind = RECORD_OBJECT;
+    record->object = json_object();
+    for (size_t i = 0; i < width; i++) {
+        const char *name = cells_at(table->names, i).data;
+        AUTO_FREE char *position = name[0] ? NULL : text_printf("column %zu", i + 1);
+        json_object_set(record->object, position ? position : name, json_array_get(cells, i));
+    }
+    return STATUS_OK;
+}
+
+/* Leaves the record empty for a blank row. */
+static int read_record(const struct table *table, struct input *input, struct span text,
+                       struct record *record)
+{
+    static const char QUOTE_ADVICE[] = "a quote is out of place or never closes; put quotes "
+                                       "around the whole cell, and double those inside it";
+    json_auto_t *cells = NULL;
+    struct span rest = span_head(text, MAX_ROW_BYTES + 1);
+    const enum cells_outcome outcome = cells_read(&rest, table->dialect, &cells);
+    const struct span source = span_head(text, (size_t)(rest.data - text.data));
+    if (source.length > MAX_ROW_BYTES)
+        return input_refuse_long_row(input);
+    record->line = input_line(input);
+    record->bytes = source.length;
+    input_skip(input, source.length);
+    /* After a broken cell of several lines, nobody knows where the next row starts. */
+    if (outcome != CELLS_OK && span_line(source).length < source.length)
+        return REFUSE("%s, line %zu: %s", input_name(input), record->line, QUOTE_ADVICE);
+    if (outcome != CELLS_OK)
+        record_set(record, RECORD_BAD, span_of(QUOTE_ADVICE));
+    else if (cells_used(cells) == 0 || repeats_header(table, cells))
+        return STATUS_OK;
+    else if (input_check_utf8(source, &record->line) || make_row(table, cells, record))
+        record_set(record, RECORD_BAD, span_of(error_message()));
+    return STATUS_OK;
+}
+
+int table_next(struct table *table, struct input *input, struct record *record)
+{
+    while (record->kind == RECORD_NONE) {
+        struct span text;
+        TRY(input_peek(input, &text));
+        if (text.length == 0)
+            break;
+        TRY(read_record(table, input, text, record));
+    }
+    return STATUS_OK;
+}

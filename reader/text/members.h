@@ -1,0 +1,30 @@
+/* Reads a user's JSON object by taking members out of a copy, so that what nobody took can be
+   reported. Keys match in any case and with blanks around them. */
+#pragma once
+
+#include "reader/text/value.h"
+
+/* The state of reading one row. */
+struct reading {
+    json_t *kept;          /* owns every value that was taken or made for the row */
+    struct buffer ignored; /* the names of fields that nothing used, each ended by a line feed */
+};
+
+void reading_free(struct reading *reading);
+/* Takes over a reference until the row is done, and returns the value. */
+json_t *reading_keep(struct reading *reading, json_t *value);
+
+/* Trimmed and in lower case. The caller frees. */
+char *members_key(struct span name);
+/* *members is a copy of `object` with such keys. `what` is for the message: "a message". */
+int members_open(struct reading *reading, const json_t *object, const char *what, json_t **members);
+
+/* These remove a member. A null one is like an absent one: NULL, or empty text. */
+json_t *members_take(struct reading *reading, json_t *members, const char *key);
+/* A number counts as the text that spells it, as it would in a table. */
+int members_take_text(struct reading *reading, json_t *members, const char *key, struct span *text);
+/* A list, or a string that holds one, as a table's cell must. */
+int members_take_list(struct reading *reading, json_t *members, const char *key, json_t **list);
+
+/* Refuses members that would change what the model should see, and notes the others as ignored. */
+int members_finish(struct reading *reading, json_t *members, const char *prefix);

@@ -1,0 +1,147 @@
+#include "reader/text/span.h"
+
+size_t span_head_length(struct span text, size_t limit)
+{
+    if (text.length <= limit)
+        return text.length;
+    while (limit > 0 && utf8_continues(text.data[limit]))
+        limit--;
+    return limit;
+}
+
+struct span span_line(struct span text)
+{
+    const char *end = text.length > 0 ? memchr(text.data, '\n', text.length) : NULL;
+    return end ? span_head(text, (size_t)(end - text.data) + 1) : text;
+}
+
+size_t span_count_lines(struct span text)
+{
+    size_t count = 0;
+    while (text.length > 0) {
+        const struct span line = span_line(text);
+        count += line.data[line.length - 1] == '\n';
+        text = span_after(text, line.length);
+    }
+    return count;
+}
+
+/* The bytes of the first character if it is blank, and otherwise 0. */
+static size_t blank_length(struct span text)
+{
+    uint32_t point = 0;
+    const size_t length = utf8_decode(text, &point);
+    return point_is_blank(point) ? length : 0;
+}
+
+struct span span_trim_start(struct span text)
+{
+    for (size_t length = 0; (length = blank_length(text)) > 0;)
+        text = span_after(text, length);
+    return text;
+}
+
+struct span span_trim(struct span text)
+{
+    text = span_trim_start(text);
+    while (text.length > 0) {
+        const size_t last = span_head_length(text, text.length - 1);
+        if (last + blank_length(span_after(text, last)) != text.length)
+            break;
+        text.length = last;
+    }
+    return text;
+}
+
+bool span_is_blank(struct span text)
+{
+    return span_trim_start(text).length == 0;
+}
+
+size_t utf8_decode(struct span text, uint32_t *point)
+{
+    static const uint32_t LEAST[] = {0, 0, 0x80, 0x800, 0x10000};
+    if (text.length == 0)
+        return 0;
+    const uint32_t lead = (unsigned char)text.data[0];
+    if (lead < 0x80) {
+        *point = lead;
+        return 1;
+    }
+    const size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
+    if (lead < 0xC0 || lead > 0xF4 || length > text.length)
+        return 0;
+    uint32_t value = lead & (0x7FU >> length);
+    for (size_t i = 1; i < length; i++) {
+        if (!utf8_continues(text.data[i]))
+            return 0;
+        value = value << 6 | ((unsigned char)text.data[i] & 0x3FU);
+    }
+    if (value < LEAST[length] || value > 0x10FFFF || (value >= 0xD800 && value <= 0xDFFF))
+        return 0;
+    *point = value;
+    return length;
+}
+
+size_t utf8_valid_length(struct span text)
+{
+    size_t at = 0;
+    for (size_t step = 1; at < text.length && step > 0; at += step) {
+        uint32_t point = 0;
+        step = (unsigned char)text.data[at] < 0x80 ? 1 : utf8_decode(span_after(text, at), &point);
+    }
+    return at;
+}
+
+bool point_is_blank(uint32_t point)
+{
+    if (point < 0x80)
+        return (point >= '\t' && point <= '\r') || (point >= 0x1C && point <= ' ');
+    return point == 0x85 || point == 0xA0 || point == 0x1680 ||
+           (point >= 0x2000 && point <= 0x200A) || point == 0x2028 || point == 0x2029 ||
+           point == 0x202F || point == 0x205F || point == 0x3000;
+}
+
+void buffer_free(struct buffer *buffer)
+{
+    free(buffer->data);
+    *buffer = (struct buffer){0};
+}
+
+char *buffer_reserve(struct buffer *buffer, size_t more)
+{
+    if (!buffer->data || buffer->length + more >= buffer->capacity) {
+        buffer->capacity = size_max(buffer->length + more + 1, 2 * buffer->capacity);
+        buffer->data = reallocate(buffer->data, buffer->capacity, 1);
+    }
+    return buffer->data + buffer->length;
+}
+
+void buffer_add(struct buffer *buffer, struct span text)
+{
+    char *end = buffer_reserve(buffer, text.length);
+    if (text.length > 0)
+        memcpy(end, text.data, text.length);
+    end[text.length] = '\0';
+    buffer->length += text.length;
+}
+
+void buffer_add_text(struct buffer *buffer, const char *text)
+{
+    buffer_add(buffer, span_of(text));
+}
+
+/* Several times faster than printf, which would be most of the time that `tokenize` takes. */
+void buffer_add_integer(struct buffer *buffer, int64_t value)
+{
+    char digits[24];
+    size_t first = sizeof digits;
+    uint64_t rest = value < 0 ? -(uint64_t)value : (uint64_t)value;
+    do {
+        digits[--first] = (char)('0' + rest % 10);
+        rest /= 10;
+    } while (rest > 0);
+    if (value < 0)
+        digits[--first] = '-';
+    buffer_add(buffer, (struct span){digits + first, sizeof digits - first});
+}

@@ -1,0 +1,231 @@
+#include "reader/text/value.h"
+
+#include <stdio.h>
+
+static const char NUMBER_MARK = '\xFF'; /* never in UTF-8 */
+enum { MAX_PLAIN_DIGITS = 18 };
+
+size_t value_string_length(struct span text)
+{
+    for (size_t at = 1; at < text.length; at += text.data[at] == '\\' ? 2 : 1)
+        if (text.data[at] == '"')
+            return at + 1;
+    return text.length;
+}
+
+static size_t skip_digits(struct span text, size_t at)
+{
+    while (at < text.length && text.data[at] >= '0' && text.data[at] <= '9')
+        at++;
+    return at;
+}
+
+static bool has_at(struct span text, size_t at, const char *choices)
+{
+    return at < text.length && text.data[at] && strchr(choices, text.data[at]);
+}
+
+/* The length of the number that `text` starts with, or 0. */
+static size_t number_length(struct span text, bool *plain)
+{
+    const size_t first = text.data[0] == '-';
+    const size_t whole = skip_digits(text, first);
+    size_t end = whole;
+    if (has_at(text, end, ".") && skip_digits(text, end + 1) > end + 1)
+        end = skip_digits(text, end + 1);
+    const size_t exponent = end + 1 + has_at(text, end + 1, "+-");
+    if (has_at(text, end, "eE") && skip_digits(text, exponent) > exponent)
+        end = skip_digits(text, exponent);
+    *plain = end == whole && whole - first <= MAX_PLAIN_DIGITS && !span_starts(text, "-0");
+    return whole > first ? end : 0;
+}
+
+/* Checks the limits. If a number's spelling must be kept, makes a copy of the text in which each
+   such number is a real that gives its offset. */
+static int scan(struct span text, struct buffer *copy)
+{
+    size_t depth = 0, containers = 0, copied = 0;
+    for (size_t at = 0, step = 0; at < text.length; at += size_max(step, 1)) {
+        const char letter = text.data[at];
+        bool plain = true;
+        step = 0;
+        if (letter == '"')
+            step = value_string_length(span_after(text, at));
+        else if (letter == '-' || (letter >= '0' && letter <= '9'))
+            step = number_length(span_after(text, at), &plain);
+        else if (letter == '[' || letter == '{')
+            depth++, containers++;
+        else if ((letter == ']' || letter == '}') && depth > 0)
+            depth--;
+        if (depth > MAX_NESTING || containers > MAX_CONTAINERS)
+            return REFUSE("the JSON passes the limits of %d levels of nesting and %d lists and "
+                          "objects; simplify the row",
+                          MAX_NESTING, MAX_CONTAINERS);
+        if (step > 0 && !plain) {
+            buffer_add(copy, (struct span){text.data + copied, at - copied});
+            buffer_add_text(copy, " ");
+            buffer_add_integer(copy, (int64_t)at);
+            buffer_add_text(copy, ".0 ");
+            copied = at + step;
+        }
+    }
+    if (copied > 0)
+        buffer_add(copy, span_after(text, copied));
+    return STATUS_OK;
+}
+
+/* Returns a new reference to `value`, with its reals turned back into their spellings. */
+static json_t *restore_numbers(json_t *value, struct span text)
+{
+    if (json_is_real(value)) {
+        const struct span rest = span_after(text, (size_t)json_real_value(value));
+        bool plain = false;
+        AUTO_FREE char *marked =
+            text_printf("%c%.*s", NUMBER_MARK, (int)number_length(rest, &plain), rest.data);
+        return json_string_nocheck(marked);
+    }
+    for (size_t i = 0; i < json_array_size(value); i++)
+        json_array_set_new(value, i, restore_numbers(json_array_get(value, i), text));
+    for (void *at = json_object_iter(value); at; at = json_object_iter_next(value, at))
+        json_object_iter_set_new(value, at, restore_numbers(json_object_iter_value(at), text));
+    return json_incref(value);
+}
+
+int value_parse(struct span text, json_t **value, size_t *line)
+{
+    AUTO_BUFFER struct buffer copy = {0};
+    TRY(scan(text, &copy));
+    const struct span source = copy.data ? buffer_span(&copy) : text;
+    const size_t options = JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL | JSON_DECODE_ANY;
+    json_error_t problem;
+    json_auto_t *parsed = json_loadb(source.data, source.length, options, &problem);
+    if (!parsed) {
+        if (line && problem.line > 1)
+            *line += (size_t)problem.line - 1;
+        return REFUSE("not valid JSON (%s); mend it", problem.text);
+    }
+    *value = copy.data ? restore_numbers(parsed, text) : json_incref(parsed);
+    return STATUS_OK;
+}
+
+static const char *spelled_number(const json_t *value)
+{
+    const char *text = json_string_value(value);
+    return text && text[0] == NUMBER_MARK ? text + 1 : NULL;
+}
+
+bool value_is_text(const json_t *value)
+{
+    return json_is_string(value) && !spelled_number(value);
+}
+
+bool value_is_empty(const json_t *value)
+{
+    if (json_is_integer(value) || json_is_boolean(value))
+        return false;
+    return json_string_length(value) + json_array_size(value) + json_object_size(value) == 0;
+}
+
+struct span value_text(const json_t *value)
+{
+    if (!value_is_text(value))
+        return span_of("");
+    return (struct span){json_string_value(value), json_string_length(value)};
+}
+
+bool value_number(const json_t *value, double *number)
+{
+    const char *spelling = spelled_number(value);
+    *number = spelling ? strtod(spelling, NULL) : json_number_value(value);
+    return spelling || json_is_number(value);
+}
+
+const char *value_type(const json_t *value)
+{
+    if (json_is_number(value) || spelled_number(value))
+        return "number";
+    if (json_is_string(value))
+        return "string";
+    if (json_is_boolean(value))
+        return "boolean";
+    if (json_is_object(value))
+        return "object";
+    return json_is_array(value) ? "array" : "null";
+}
+
+static void write_string(struct span text, struct buffer *out)
+{
+    static const char SPECIAL[] = "\"\\\b\f\n\r\t", ESCAPED[] = "\"\\bfnrt";
+    buffer_add_text(out, "\"");
+    size_t copied = 0;
+    for (size_t at = 0; at < text.length; at++) {
+        const unsigned char byte = (unsigned char)text.data[at];
+        if (byte >= ' ' && byte != '"' && byte != '\\')
+            continue;
+        const char *special = byte ? strchr(SPECIAL, byte) : NULL;
+        char escape[8];
+        if (special)
+            snprintf(escape, sizeof escape, "\\%c", ESCAPED[special - SPECIAL]);
+        else
+            snprintf(escape, sizeof escape, "\\u%04x", byte);
+        buffer_add(out, (struct span){text.data + copied, at - copied});
+        buffer_add_text(out, escape);
+        copied = at + 1;
+    }
+    buffer_add(out, span_after(text, copied));
+    buffer_add_text(out, "\"");
+}
+
+static int compare_keys(const void *a, const void *b)
+{
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+static void write_separator(size_t index, enum value_style style, struct buffer *out)
+{
+    if (index > 0)
+        buffer_add_text(out, style == VALUE_SPACED ? ", " : ",");
+}
+
+static void write_object(const json_t *object, enum value_style style, struct buffer *out)
+{
+    AUTO_FREE const char **keys = allocate(json_object_size(object), sizeof *keys);
+    size_t count = 0;
+    json_t *members = (json_t *)object;
+    for (void *at = json_object_iter(members); at; at = json_object_iter_next(members, at))
+        keys[count++] = json_object_iter_key(at);
+    if (style == VALUE_SORTED)
+        qsort(keys, count, sizeof *keys, compare_keys);
+    buffer_add_text(out, "{");
+    for (size_t i = 0; i < count; i++) {
+        write_separator(i, style, out);
+        write_string(span_of(keys[i]), out);
+        buffer_add_text(out, style == VALUE_SPACED ? ": " : ":");
+        value_write(json_object_get(object, keys[i]), style, out);
+    }
+    buffer_add_text(out, "}");
+}
+
+void value_write(const json_t *value, enum value_style style, struct buffer *out)
+{
+    if (json_is_object(value)) {
+        write_object(value, style, out);
+    } else if (json_is_array(value)) {
+        buffer_add_text(out, "[");
+        for (size_t i = 0; i < json_array_size(value); i++) {
+            write_separator(i, style, out);
+            value_write(json_array_get(value, i), style, out);
+        }
+        buffer_add_text(out, "]");
+    } else if (json_is_integer(value)) {
+        buffer_add_integer(out, json_integer_value(value));
+    } else if (spelled_number(value)) {
+        buffer_add_text(out, spelled_number(value));
+    } else if (json_is_string(value)) {
+        write_string(value_text(value), out);
+    } else {
+        buffer_add_text(out, json_is_true(value)    ? "true"
+                             : json_is_false(value) ? "false"
+                                                    : "null");
+    }
+}
