@@ -157,6 +157,7 @@ VEC_INLINE void patch_rewind(const struct patch *history, struct delta_block blo
     for (size_t t = block.count; t-- > 0;) {
         const size_t keys = t * block.pitch + key, values = t * block.pitch + value;
         const vec q = vec_load(block.q + keys), k = vec_load(block.k + keys);
+        const vec decay = vec_load(block.decay + keys);
         vec by_write = vec_load(gradients.k + keys), by_recall = {0};
         vec d_log_decay = vec_load(gradients.log_decay + keys);
         UNROLLED
@@ -165,15 +166,12 @@ VEC_INLINE void patch_rewind(const struct patch *history, struct delta_block blo
             by_write = vec_fma(after, vec_of(block.write[values + j]), by_write);
             const vec d_v = vec_of(gradients.v[values + j]), decayed = history[t].cells[j];
             by_recall = vec_fma(decayed, d_v, by_recall);
-            patch.cells[j] = vec_fma(-k, d_v, after);
-            d_log_decay = vec_fma(patch.cells[j], decayed, d_log_decay);
+            const vec d_decayed = vec_fma(-k, d_v, after);
+            d_log_decay = vec_fma(d_decayed, decayed, d_log_decay);
+            patch.cells[j] = decay * d_decayed;
         }
         vec_store(gradients.k + keys, by_write - by_recall);
         vec_store(gradients.log_decay + keys, d_log_decay);
-        const vec decay = vec_load(block.decay + keys);
-        UNROLLED
-        for (size_t j = 0; j < PATCH_VALUES; j++)
-            patch.cells[j] *= decay;
     }
 }
 
