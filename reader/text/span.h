@@ -39,6 +39,11 @@ static inline bool span_starts(struct span text, const char *prefix)
     return span_equal(span_head(text, strlen(prefix)), span_of(prefix));
 }
 
+static inline struct span span_without_mark(struct span text)
+{
+    return span_after(text, span_starts(text, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+}
+
 static inline bool utf8_continues(char byte)
 {
     return ((unsigned char)byte & 0xC0) == 0x80;

@@ -22,9 +22,7 @@ static json_t *names_of(const json_t *cells)
 {
     json_t *names = json_array();
     for (size_t i = 0; i < cells_used(cells); i++) {
-        struct span cell = cells_at(cells, i);
-        cell = span_after(cell, span_starts(cell, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
-        AUTO_FREE char *name = members_key(cell);
+        AUTO_FREE char *name = members_key(span_without_mark(cells_at(cells, i)));
         json_array_append_new(names, json_string_nocheck(name));
     }
     return names;

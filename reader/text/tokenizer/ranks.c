@@ -73,10 +73,9 @@ int ranks_load(const char *path, struct ranks *ranks)
     AUTO_FREE char *content = NULL;
     size_t size = 0;
     TRY(file_load(path, FILE_LIMIT_BYTES, &content, &size));
-    struct span rest = {content, size};
+    struct span rest = span_without_mark((struct span){content, size});
     if (span_starts(rest, "version https://git-lfs"))
         return REFUSE("%s is only a Git LFS pointer; run 'git lfs pull' in its folder", path);
-    rest = span_after(rest, span_starts(rest, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
     make_room(ranks, span_count_lines(rest) + 1);
     for (size_t number = 1; rest.length > 0; number++) {
         const struct span line = span_line(rest);

@@ -2,12 +2,14 @@
 
 #include "proto/fields.h"
 #include "proto/files.h"
+#include "reader/text/value.h"
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
 /* The official tokenizer cuts text at these counts of characters, which changes the ids. */
 enum { BLOCK_CHARACTERS = 400000, RUN_CHARACTERS = 25000 };
+enum { MAX_CONFIG_BYTES = 16000000 };
 
 /* PCRE2 has no class intersection, so "letters and marks but not Han" is written by exclusion.
    Its bare \p{Han} and its \s both take more characters than the official pattern's do. */
@@ -35,11 +37,22 @@ struct tokenizer {
     json_t *special_names; /* by id, in decimal */
 };
 
+/* Read like a dataset's JSON, because the real file's model_max_length overflows an integer. */
+static int load_config(const char *path, json_t **config)
+{
+    AUTO_FREE char *text = NULL;
+    size_t bytes = 0, line = 1;
+    TRY(file_load(path, MAX_CONFIG_BYTES, &text, &bytes));
+    if (value_parse(span_without_mark((struct span){text, bytes}), config, &line) != STATUS_OK)
+        return REFUSE("%s, line %zu: %s, or download it again", path, line, error_message());
+    return STATUS_OK;
+}
+
 static int load_specials(struct tokenizer *tokenizer)
 {
     const char *path = tokenizer->config_path;
     json_auto_t *config = NULL;
-    TRY(file_load_json(path, &config));
+    TRY(load_config(path, &config));
     json_t *table = json_object_get(config, "added_tokens_decoder");
     if (json_object_size(table) == 0)
         return REFUSE("%s has no added_tokens_decoder; download the model's own file", path);
