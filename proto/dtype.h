@@ -1,6 +1,7 @@
 /* The number types that tensors are stored in. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <string.h>
@@ -25,6 +26,11 @@ enum { MXFP4_GROUP = 32 };
 const char *dtype_name(enum dtype dtype); /* as safetensors spells it */
 enum dtype dtype_named(const char *name);
 size_t dtype_bytes(enum dtype dtype); /* of one value; 0 for MXFP4 and DTYPE_OTHER */
+
+static inline bool dtype_is_float(enum dtype dtype)
+{
+    return dtype >= DTYPE_F32 && dtype <= DTYPE_F64;
+}
 
 /* Converts `count` values of any type with a size. `source` may be unaligned. */
 void dtype_to_float(float *target, const void *source, enum dtype dtype, size_t count);

@@ -13,7 +13,7 @@
 
 enum { JSON_LIMIT_BYTES = 64000000 };
 
-static int cannot_write(const char *path)
+int file_cannot_write(const char *path)
 {
     if (errno == ENOSPC || errno == EDQUOT)
         return FAIL("cannot write %s: %m; free some space there and run the command again", path);
@@ -50,7 +50,7 @@ int file_write_at(int fd, const void *data, size_t bytes, uint64_t offset, const
         const ssize_t put =
             pwrite(fd, (const char *)data + done, bytes - done, (off_t)(offset + done));
         if (put < 0 && errno != EINTR)
-            return cannot_write(path);
+            return file_cannot_write(path);
         done += put > 0 ? (size_t)put : 0;
     }
     return STATUS_OK;
@@ -103,7 +103,7 @@ int staged_open(struct staged_file *file, const char *path)
     char *partial_path = text_printf("%s.partial", path);
     const int fd = open(partial_path, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
     if (fd < 0) {
-        const int status = cannot_write(path);
+        const int status = file_cannot_write(path);
         free(partial_path);
         return status;
     }
@@ -116,7 +116,7 @@ int staged_finish(struct staged_file *file, int status)
     if (!file->path)
         return status;
     if (status == STATUS_OK && (fsync(file->fd) != 0 || rename(file->partial_path, file->path)))
-        status = cannot_write(file->path);
+        status = file_cannot_write(file->path);
     close(file->fd);
     if (status == STATUS_OK)
         status = folder_sync(dirname(file->path));
@@ -154,9 +154,11 @@ int folder_create(const char *path)
     const char *parent = dirname(copy);
     if (!text_equal(parent, path))
         TRY(folder_create(parent));
-    if (mkdir(path, 0777) != 0 && errno != EEXIST)
-        return REFUSE("cannot create the folder %s: %m; choose another path", path);
-    return STATUS_OK;
+    if (mkdir(path, 0777) == 0 || errno == EEXIST)
+        return STATUS_OK;
+    if (errno == ENOSPC || errno == EDQUOT)
+        return file_cannot_write(path);
+    return REFUSE("cannot create the folder %s: %m; choose another path", path);
 }
 
 static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
@@ -177,7 +179,7 @@ int folder_sync(const char *path)
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     /* EINVAL: this file system cannot sync folders. */
     if (fd < 0 || (fsync(fd) != 0 && errno != EINVAL))
-        return cannot_write(path);
+        return file_cannot_write(path);
     return STATUS_OK;
 }
 

@@ -11,6 +11,8 @@
 void file_close_at(const int *fd);
 
 bool file_exists(const char *path);
+/* The error for a write that has just set errno. For a full disk it gives the remedy. */
+int file_cannot_write(const char *path);
 
 /* Exactly `bytes` bytes, or an error. `path` is for the message. */
 int file_read_at(int fd, void *data, size_t bytes, uint64_t offset, const char *path);

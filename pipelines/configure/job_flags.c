@@ -1,5 +1,6 @@
 #include "pipelines/configure/job_flags.h"
 
+#include "proto/adapter_flags.h"
 #include "proto/adapter_spec.h"
 #include "proto/base.h"
 #include "proto/dataset_flags.h"
@@ -61,24 +62,11 @@ static const struct flag TRAIN_FLAGS[] = {
      .help = "updates to make, in place of --epochs"},
     {"epochs", FLAG_INTEGER, "N", .least = 1, .most = 1e5,
      .help = "passes over the data (default: 1)"},
-    {"seed", FLAG_INTEGER, "N", .fallback = "0",
-     .help = "for the order of rows and the adapter's first values"},
     {"no-shuffle", FLAG_SWITCH, .help = "take rows in file order"},
-    {"lr", FLAG_REAL, "X", .fallback = "5e-4", .most = 100, .help = "AdamW's peak learning rate"},
-    {"warmup", FLAG_INTEGER, "N", .most = 1e8,
-     .help = "steps of linear warm-up before the cosine (default: 5, or a fifth of the steps if "
-             "fewer)"},
-    {"weight-decay", FLAG_REAL, "X", .fallback = "0", .help = "AdamW's decoupled decay"},
-    {"clip", FLAG_REAL, "X", .fallback = "1", .help = "the largest gradient norm; 0 never clips"},
-    {"rank", FLAG_INTEGER, "N", .fallback = "16", .least = 1, .most = RANK_LIMIT,
-     .help = "of the adapter"},
-    {"alpha", FLAG_REAL, "X", .fallback = "32", .least = 1e-6,
-     .help = "the adapter is scaled by alpha / rank"},
-    {"targets", FLAG_TEXT, "LIST", .fallback = "default",
-     .help = "linear modules to adapt, such as q_proj,o_proj, or the sets default and portable"},
-    {"layers", FLAG_TEXT, "A-B", .help = "adapt only these layers, counted from 0 (default: all)"},
-    {"expert-groups", FLAG_INTEGER, "G", .fallback = "1", .least = 1, .most = EXPERT_LIMIT,
-     .help = "adapters among a layer's routed experts"},
+    {"variant", FLAG_TEXT, "NAME:KEY=VALUE,...", .repeats = true,
+     .help =
+         "one of several adapters to train in the same sweeps, such as fast:lr=1e-3,rank=8; the "
+         "keys are adapter, data, and the flags from rank to seed"},
     {"eval-data", FLAG_PATH, "FILE", .repeats = true,
      .help = "held-out data, measured before and after"},
     {"eval-every", FLAG_INTEGER, "N", .least = 1, .help = "also measure it every N steps"},
@@ -107,10 +95,10 @@ static const struct command COMMANDS[] = {
     {"lazylora train",
      "Fine-tunes a LoRA adapter. The same command again goes on where it stopped.",
      "lazylora train --model /mnt/usb/Kimi-K3 --data chats.jsonl --run my-run",
-     .tables = {TRAIN_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
+     .tables = {TRAIN_FLAGS, ADAPTER_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
     {"lazylora plan", "Prints the batch, memory, scratch and time of a run, and trains nothing.",
      "lazylora plan --model /mnt/usb/Kimi-K3 --data chats.jsonl --memory 6G",
-     .tables = {TRAIN_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
+     .tables = {TRAIN_FLAGS, ADAPTER_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
     {"lazylora dump",
      "Writes the losses, hidden states, routing and gradients of a file as one batch.",
      "lazylora dump --model tiny --data rows.jsonl --precision fp32 --out dump.safetensors",

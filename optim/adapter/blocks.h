@@ -1,0 +1,69 @@
+/* An adapter, cut into blocks of bounded size. Values, gradients and moments are only ever held one
+   block at a time. Blocks follow the order of proto/adapter_spec.h. */
+#pragma once
+
+#include "proto/adapter_spec.h"
+
+enum { BLOCK_FLOATS = 1 << 18 }; /* stored checkpoints and seeded values depend on it */
+
+enum factor { FACTOR_A, FACTOR_B, FACTOR_COUNT };
+
+struct tally {
+    uint64_t blocks, floats;
+};
+
+struct adapter {
+    const struct shape *shape;
+    struct adapter_spec spec;
+    double alpha; /* the scale times the rank */
+    struct {
+        struct tally before, dense, group;
+    } layers[LAYER_LIMIT];
+    struct tally total;
+};
+
+/* Consecutive values of one matrix. */
+struct block {
+    size_t layer, part;
+    enum role role;
+    enum factor factor;
+    size_t first, count; /* within the matrix; a count of 0 is the end of the adapter */
+    size_t part_offset;  /* floats before it in its part */
+    struct tally before; /* in the whole adapter */
+};
+
+/* Fills in the tallies, once the shape and the spec are set. */
+void adapter_count_blocks(struct adapter *adapter);
+bool adapter_specs_equal(const struct adapter_spec *a, const struct adapter_spec *b);
+/* A bit for each role that any layer adapts. */
+uint64_t adapter_roles(const struct adapter *adapter);
+
+struct extent factor_extent(const struct adapter *adapter, size_t layer, enum role role,
+                            enum factor factor);
+
+/* The first block of a part, or else of the next part that adapts something. */
+struct block block_first(const struct adapter *adapter, size_t layer, size_t part);
+void block_next(const struct adapter *adapter, struct block *block);
+
+static inline bool block_in_part(const struct block *block, size_t layer, size_t part)
+{
+    return block->count && block->layer == layer && block->part == part;
+}
+
+static inline size_t block_group(const struct block *block)
+{
+    return block->part ? block->part - 1 : 0;
+}
+
+/* It covers the block's place and the step too, so that stale or misplaced data never passes. */
+uint64_t block_checksum(const struct block *block, size_t step, const float *values, size_t count);
+
+/* A is uniform in +-1 / sqrt(inputs), whatever else the adapter covers. B is zero. */
+void block_initialise(const struct adapter *adapter, const struct block *block, uint64_t seed,
+                      float *values);
+
+bool floats_are_finite(const float *values, size_t count);
+
+#define ROLE_BIT(role) (UINT64_C(1) << (role))
+#define EXPERT_ROLES \
+    (ROLE_BIT(ROLE_EXPERT_GATE) | ROLE_BIT(ROLE_EXPERT_UP) | ROLE_BIT(ROLE_EXPERT_DOWN))

@@ -1,0 +1,148 @@
+#include "optim/adapter/file.h"
+
+#include "optim/adapter/keys.h"
+#include "proto/base.h"
+#include "proto/progress.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <malloc.h>
+#include <stdio.h>
+#include <xxhash.h>
+
+static bool holds(const char *folder, const char *name)
+{
+    AUTO_FREE char *path = text_printf("%s/%s", folder, name);
+    return file_exists(path);
+}
+
+static int check_folder(const char *folder)
+{
+    if (holds(folder, ADAPTER_MODEL_NAME))
+        return STATUS_OK;
+    if (holds(folder, "adapter_model.bin"))
+        return REFUSE("%s has only adapter_model.bin, a pickle; convert it there with: python -c "
+                      "\"import torch, safetensors.torch as s; s.save_file({k: v.clone() for k, v "
+                      "in torch.load('adapter_model.bin', 'cpu', weights_only=True).items()}, "
+                      "'" ADAPTER_MODEL_NAME "')\"",
+                      folder);
+    if (holds(folder, "variants"))
+        return REFUSE("%s trains several adapters; name one, as %s/variants/NAME", folder, folder);
+    if (holds(folder, "run.json"))
+        return REFUSE("the run %s has no adapter yet; let it finish a step", folder);
+    if (!holds(folder, "."))
+        return REFUSE("cannot open the adapter %s: %m; give the folder that holds %s", folder,
+                      ADAPTER_MODEL_NAME);
+    return REFUSE("%s has no " ADAPTER_MODEL_NAME "; give the folder that holds it", folder);
+}
+
+/* Takes over the table. */
+static int take_table(struct adapter_file *file, struct tensor_table *table, int status)
+{
+    if (status == STATUS_OK)
+        status = tensor_index_build(&file->index, table, file->file.path, &file->adapter);
+    const uint64_t frame[] = {file->config.hash, table->header_hash, table->file_bytes};
+    file->frame_hash = XXH3_64bits(frame, sizeof frame);
+    tensor_table_free(table);
+    malloc_trim(0); /* a header that lists every expert takes far more memory than its index */
+    return status;
+}
+
+int adapter_file_open(struct adapter_file *file, const char *folder, const struct shape *shape)
+{
+    *file = (struct adapter_file){.adapter.shape = shape};
+    const bool is_run =
+        !holds(folder, ADAPTER_MODEL_NAME) && holds(folder, "adapter/" ADAPTER_MODEL_NAME);
+    AUTO_FREE char *own = text_printf("%s%s", folder, is_run ? "/adapter" : "");
+    TRY(check_folder(own));
+    TRY(adapter_config_read(own, &file->config));
+    file->adapter.alpha = file->config.alpha;
+    file->adapter.spec.rank = file->config.rank;
+    file->adapter.spec.scale = file->config.alpha / (double)file->config.rank;
+
+    AUTO_FREE char *path = text_printf("%s/" ADAPTER_MODEL_NAME, own);
+    TRY(bulk_open(&file->file, path, O_RDONLY));
+    struct tensor_table table;
+    return take_table(file, &table, safetensors_read_table(file->file.fd, path, &table));
+}
+
+void adapter_file_close(struct adapter_file *file)
+{
+    bulk_close(&file->file);
+    tensor_index_free(&file->index);
+}
+
+char *block_tensor_name(const struct adapter *adapter, const struct block *block)
+{
+    const struct key key = {.layer = block->layer, .role = block->role, .factor = block->factor};
+    return key_text(adapter->shape, &key);
+}
+
+static const struct place *place_of(const struct adapter_file *file, const struct block *block)
+{
+    return &file->index.places[block->layer][block->role][block->factor];
+}
+
+static uint64_t offset_of(const struct place *place, const struct block *block)
+{
+    return place->offsets[place->copies == 1 ? 0 : block_group(block)] +
+           block->first * dtype_bytes(place->dtype);
+}
+
+int adapter_file_read(struct adapter_file *file, const struct block *block, float *values)
+{
+    const struct place *place = place_of(file, block);
+    const size_t bytes = block->count * dtype_bytes(place->dtype);
+    AUTO_FREE void *stored = place->dtype == DTYPE_F32 ? NULL : allocate(bytes, 1);
+    TRY(bulk_read(&file->file, stored ? stored : values, bytes, offset_of(place, block)));
+    if (stored)
+        dtype_to_float(values, stored, place->dtype, block->count);
+    if (floats_are_finite(values, block->count))
+        return STATUS_OK;
+    AUTO_FREE char *name = block_tensor_name(&file->adapter, block);
+    return REFUSE("%s: tensor %s holds a NaN or an infinity; use an earlier save of the adapter",
+                  file->file.path, name);
+}
+
+int adapter_file_fingerprint(struct adapter_file *file, char fingerprint[static FINGERPRINT_BYTES])
+{
+    const struct adapter *adapter = &file->adapter;
+    AUTO_FREE float *values = allocate(BLOCK_FLOATS, sizeof *values);
+    uint64_t hash = XXH3_64bits(&adapter->spec.scale, sizeof adapter->spec.scale);
+    struct progress progress = progress_start("Checking the adapter");
+    int status = STATUS_OK;
+    for (struct block block = block_first(adapter, 0, 0); block.count && status == STATUS_OK;
+         block_next(adapter, &block)) {
+        status = adapter_file_read(file, &block, values);
+        hash = XXH3_64bits_withSeed(values, block.count * sizeof *values, hash);
+        progress_update(&progress, (double)block.before.floats / (double)adapter->total.floats, "");
+    }
+    progress_clear(&progress);
+    snprintf(fingerprint, FINGERPRINT_BYTES, "%016" PRIx64, hash);
+    return status;
+}
+
+int adapter_file_create(struct adapter_file *file, const char *path, const struct adapter *adapter)
+{
+    json_auto_t *config = adapter_config_of(adapter, false);
+    *file = (struct adapter_file){.adapter = *adapter, .config.hash = adapter_config_hash(config)};
+    TRY(bulk_create(&file->file, path));
+    struct tensor_table table = {.metadata = json_pack("{s:s}", "format", "pt")};
+    for (struct block block = block_first(adapter, 0, 0); block.count;
+         block_next(adapter, &block)) {
+        if (block.first || block_group(&block))
+            continue;
+        AUTO_FREE char *name = block_tensor_name(adapter, &block);
+        const struct extent extent = factor_extent(adapter, block.layer, block.role, block.factor);
+        const size_t axes[] = {adapter->spec.groups, extent.rows, extent.columns};
+        const size_t axis_count = role_is_expert(block.role) ? 3 : 2;
+        tensor_table_add(&table, name, DTYPE_F32, axis_count, axes + 3 - axis_count);
+    }
+    return take_table(file, &table, safetensors_write_table(file->file.fd, path, &table));
+}
+
+int adapter_file_write(struct adapter_file *file, const struct block *block, const float *values)
+{
+    return bulk_write(&file->file, values, block->count * sizeof *values,
+                      offset_of(place_of(file, block), block));
+}

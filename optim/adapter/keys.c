@@ -1,0 +1,113 @@
+#include "optim/adapter/keys.h"
+
+#include "proto/base.h"
+
+#include <ctype.h>
+
+#define PEFT_PREFIX "base_model.model."
+
+/* A model's whole state_dict() keeps the adapter's name, "default", in its keys. */
+static const struct {
+    const char *text;
+    enum factor factor;
+} ENDINGS[] = {
+    {".lora_A.weight", FACTOR_A},
+    {".lora_B.weight", FACTOR_B},
+    {".lora_A.default.weight", FACTOR_A},
+    {".lora_B.default.weight", FACTOR_B},
+};
+
+uint64_t linear_roles(const struct shape *shape, size_t layer)
+{
+    uint64_t roles = 0;
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        if (role_is_linear(role) && role_extent(shape, layer, role).rows)
+            roles |= ROLE_BIT(role);
+    return roles;
+}
+
+const char *role_leaf(enum role role)
+{
+    const char *dot = strrchr(role_path(role), '.');
+    return dot ? dot + 1 : role_path(role);
+}
+
+char *key_module(const struct shape *shape, const struct key *key)
+{
+    if (!key->numbered)
+        return module_name(shape, key->layer, key->role);
+    char *name = tensor_name(shape, key->layer, key->expert, key->role);
+    name[strlen(name) - strlen(".weight")] = '\0';
+    return name;
+}
+
+char *key_text(const struct shape *shape, const struct key *key)
+{
+    AUTO_FREE char *module = key_module(shape, key);
+    return text_printf(PEFT_PREFIX "%s%s", module, ENDINGS[key->factor].text);
+}
+
+static bool skip_text(const char **at, const char *text)
+{
+    const bool found = strncmp(*at, text, strlen(text)) == 0;
+    *at += found ? strlen(text) : 0;
+    return found;
+}
+
+static bool skip_number(const char **at, size_t *number)
+{
+    if (!isdigit((unsigned char)**at))
+        return false;
+    char *end = NULL;
+    *number = strtoul(*at, &end, 10);
+    *at = end;
+    return skip_text(at, ".");
+}
+
+static bool parse_path(const char *path, struct key *key)
+{
+    const char *leaf = path;
+    key->numbered =
+        skip_text(&leaf, "block_sparse_moe.experts.") && skip_number(&leaf, &key->expert);
+    for (key->role = 0; key->role < ROLE_COUNT; key->role++)
+        if (key->numbered ? role_is_expert(key->role) && text_equal(leaf, role_leaf(key->role))
+                          : role_is_linear(key->role) && text_equal(path, role_path(key->role)))
+            return true;
+    return false;
+}
+
+/* What comes before its ending, or NULL if it is not an A or a B. The caller frees. */
+static char *without_ending(const char *text, enum factor *factor)
+{
+    for (size_t i = 0; i < COUNT_OF(ENDINGS); i++) {
+        const char *ending = strstr(text, ENDINGS[i].text);
+        if (text_equal(ending, ENDINGS[i].text)) {
+            *factor = ENDINGS[i].factor;
+            return text_printf("%.*s", (int)(ending - text), text);
+        }
+    }
+    return NULL;
+}
+
+int key_parse(const struct shape *shape, const char *text, struct key *key)
+{
+    *key = (struct key){0};
+    if (strstr(text, "lm_head") || strstr(text, "embed_tokens"))
+        return REFUSE("the head and the embedding cannot be adapted; train it without them");
+    AUTO_FREE char *module = without_ending(text, &key->factor);
+    if (!module)
+        return REFUSE("only lora_A.weight and lora_B.weight are; give a plain LoRA adapter");
+    const char *at = module;
+    const char *start =
+        shape->nested ? PEFT_PREFIX "language_model.model.layers." : PEFT_PREFIX "model.layers.";
+    if (!skip_text(&at, start) || !skip_number(&at, &key->layer))
+        return REFUSE("names for this model begin with %sN.; check --model, or rename the tensors",
+                      start);
+    if (key->layer >= shape->layers)
+        return REFUSE("the model has only %zu layers; check --model", shape->layers);
+    if (!parse_path(at, key) || !role_extent(shape, key->layer, key->role).rows ||
+        (key->numbered && key->expert >= shape->experts))
+        return REFUSE("layer %zu of the model has no such linear module; check --model",
+                      key->layer);
+    return STATUS_OK;
+}

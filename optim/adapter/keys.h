@@ -1,0 +1,24 @@
+/* The names of an adapter's tensors, as PEFT spells them. */
+#pragma once
+
+#include "optim/adapter/blocks.h"
+
+struct key {
+    size_t layer;
+    enum role role;
+    enum factor factor;
+    bool numbered; /* it is one routed expert's, not a stack of groups */
+    size_t expert;
+};
+
+/* The caller frees both. */
+char *key_module(const struct shape *shape, const struct key *key);
+char *key_text(const struct shape *shape, const struct key *key);
+
+/* The error says why the tensor would not be applied, without naming it. */
+int key_parse(const struct shape *shape, const char *text, struct key *key);
+
+/* A bit for each linear module that the layer has. */
+uint64_t linear_roles(const struct shape *shape, size_t layer);
+/* "q_proj" */
+const char *role_leaf(enum role role);

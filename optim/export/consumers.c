@@ -1,0 +1,73 @@
+#include "optim/export/consumers.h"
+
+#include "optim/adapter/keys.h"
+#include "optim/choose/targets.h"
+#include "proto/base.h"
+#include "proto/quantity.h"
+
+static const struct {
+    const char *name, *objection;
+} FORMATS[FORMAT_COUNT] = {
+    [FORMAT_PEFT] = {"peft", "PEFT cannot adapt the router's"},
+    [FORMAT_SGLANG] = {"sglang", "SGLang is not known to apply"},
+    [FORMAT_MERGED] = {"merged", "a merge would be lost in rounding the MXFP4 experts'"},
+};
+
+const char *format_name(enum format format)
+{
+    return FORMATS[format].name;
+}
+
+static uint64_t unusable_roles(enum format format, const struct shape *shape)
+{
+    if (format == FORMAT_PEFT)
+        return ROLE_BIT(ROLE_ROUTER);
+    if (format == FORMAT_SGLANG)
+        return ~(PORTABLE_ROLES | EXPERT_ROLES);
+    return shape->mxfp4 ? EXPERT_ROLES : 0;
+}
+
+static void append(char **text, const char *separator, const char *more)
+{
+    AUTO_FREE char *before = *text;
+    *text = before ? text_printf("%s%s%s", before, separator, more) : text_printf("%s", more);
+}
+
+char *format_obstacle(enum format format, const struct adapter *adapter)
+{
+    const uint64_t roles = adapter_roles(adapter) & unusable_roles(format, adapter->shape);
+    AUTO_FREE char *names = NULL;
+    for (enum role role = 0; role < ROLE_COUNT; role++)
+        if (roles & ROLE_BIT(role))
+            append(&names, ", ", role_leaf(role));
+    return names ? text_printf("%s %s", FORMATS[format].objection, names) : NULL;
+}
+
+static double bytes_with_every_expert(const struct adapter *adapter)
+{
+    struct adapter_spec spec = adapter->spec;
+    spec.groups = adapter->shape->experts;
+    return (double)(adapter_total_floats(&spec, adapter->shape) * sizeof(float));
+}
+
+char *adapter_limits(const struct adapter *adapter)
+{
+    AUTO_FREE char *limits = NULL;
+    for (enum format format = 0; format < FORMAT_COUNT; format++) {
+        AUTO_FREE char *obstacle = format_obstacle(format, adapter);
+        if (!obstacle)
+            continue;
+        AUTO_FREE char *limit = text_printf("no %s export (%s)", format_name(format), obstacle);
+        append(&limits, "; ", limit);
+    }
+    if (adapter_roles(adapter) & EXPERT_ROLES) {
+        AUTO_FREE char *limit =
+            text_printf("PEFT needs an export with a copy for every expert (%s in fp32)",
+                        quantity_bytes(bytes_with_every_expert(adapter)).text);
+        append(&limits, "; ", limit);
+    }
+    return limits ? text_printf("These targets limit where the adapter can be used: %s. "
+                                "--targets portable has no such limits.",
+                                limits)
+                  : NULL;
+}

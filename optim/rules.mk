@@ -1,0 +1,2 @@
+# Without errno to set, the compiler can turn AdamW's square roots into vector instructions.
+$(BUILD)/objects/optim/train/adamw.o: EXTRA := -fno-math-errno -ftree-vectorize
