@@ -1,6 +1,7 @@
 /* lazylora tokenize: the tokens and labels that training would see. */
 #include "proto/dataset_flags.h"
 #include "proto/fields.h"
+#include "reader/text/command.h"
 #include "reader/text/dataset.h"
 #include "reader/text/tokenizer/tokenizer.h"
 
@@ -8,15 +9,10 @@
 #include <unistd.h>
 
 static const struct flag FLAGS[] = {
-    {"model", FLAG_PATH, "DIR", "the folder with tiktoken.model and tokenizer_config.json",
-     .environment = "LAZYLORA_MODEL_DIR", .required = true},
-    {"data", FLAG_PATH, "FILE", "a dataset, or - for standard input", .required = true,
-     .repeats = true},
     {"max-length", FLAG_INTEGER, "N",
      "cut examples and split plain text as training does (default: uncut)", .least = 2},
     {"show", FLAG_SWITCH, .help = "print the text, with what is trained between ⟦ and ⟧"},
     {"raw", FLAG_SWITCH, .help = "print {\"ids\"} of each row's text, with nothing added"},
-    {"threads", FLAG_INTEGER, "N", "threads that tokenize (default: all cores)", .least = 1},
     {0},
 };
 
@@ -24,7 +20,7 @@ static const struct command COMMAND = {
     .name = "lazylora tokenize",
     .summary = "Print {\"input_ids\", \"labels\"} for each row of a dataset; -100 marks no loss.",
     .example = "lazylora tokenize --model /mnt/kimi-k3 --data chats.jsonl --show | less",
-    .tables = {FLAGS, DATASET_FLAGS},
+    .tables = {TEXT_COMMAND_FLAGS, FLAGS, DATASET_FLAGS},
 };
 
 struct printer {
@@ -114,12 +110,8 @@ static int run(int argc, char **argv)
 {
     json_auto_t *flags = NULL;
     TRY(flags_parse(&COMMAND, argc, argv, &flags));
-    const struct data_request request = {.paths = json_object_get(flags, "data"),
-                                         .settings = flags,
-                                         .model_dir = field_text(flags, "model"),
-                                         .purpose = DATA_TRAIN,
-                                         .max_length = field_size(flags, "max_length"),
-                                         .threads = dataset_threads(flags)};
+    struct data_request request = text_command_request(flags);
+    request.max_length = field_size(flags, "max_length");
     const char *no_colour = getenv("NO_COLOR");
     struct printer printer = {.raw = field_true(flags, "raw"),
                               .in_colour = isatty(STDOUT_FILENO) && !(no_colour && no_colour[0])};

@@ -47,16 +47,15 @@ static int open_tokenizer(struct batch *batch)
     return status;
 }
 
-static bool has_empty_answer(const struct conversation *chat)
+static void find_empty_turns(const struct conversation *chat, struct item *item)
 {
     for (const struct message *turn = chat->messages; turn < chat->messages + chat->count; turn++) {
         size_t content = turn->call_count + turn->reasoning.length;
         for (size_t i = 0; i < turn->part_count; i++)
             content += !span_is_blank(turn->parts[i]);
-        if (turn->trained && content == 0)
-            return true;
+        item->has_empty_prompt |= content == 0 && turn->role == ROLE_USER;
+        item->has_empty_answer |= content == 0 && turn->trained;
     }
-    return false;
 }
 
 static int check_vocabulary(const struct item *item, size_t vocabulary)
@@ -105,7 +104,7 @@ static int encode_row(struct batch *batch, struct item *item, struct row *row)
         row->ids = (struct sequence){0};
     } else {
         item->skippable = false;
-        item->has_empty_answer = has_empty_answer(&row->chat);
+        find_empty_turns(&row->chat, item);
         TRY(open_tokenizer(batch));
         TRY(row->kind == ROW_TEXT ? tokenizer_encode(batch->tokenizer, row->text, &item->tokens)
                                   : chat_render(batch->tokenizer, &row->chat,

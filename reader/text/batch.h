@@ -15,7 +15,7 @@ struct item {
     struct sequence tokens; /* of a text: its own, with nothing added */
     struct buffer json;     /* as in struct row */
     struct buffer ignored;  /* as in struct reading */
-    bool has_empty_answer;
+    bool has_empty_prompt, has_empty_answer;
     int status;
     bool skippable; /* the fault is this row's alone */
     char *problem;

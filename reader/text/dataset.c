@@ -6,7 +6,6 @@
 #include "reader/text/columns.h"
 #include "reader/text/notes.h"
 
-#include <sched.h>
 #include <unistd.h>
 
 /* One file on its way to the reader. */
@@ -143,6 +142,8 @@ static int take_item(struct pass *pass, const struct item *item)
     pass->line = item->record.kind == RECORD_BLOCK ? 1 : item->record.line;
     pass->json = buffer_span(&item->json);
     notes_add_ignored(&pass->notes, buffer_span(&item->ignored));
+    if (item->has_empty_prompt)
+        notes_add(&pass->notes, NOTE_EMPTY_PROMPT, pass->line);
     if (item->has_empty_answer)
         notes_add(&pass->notes, NOTE_EMPTY_ANSWER, pass->line);
     if (item->kind != ROW_TEXT)
@@ -234,12 +235,4 @@ int dataset_read(const struct data_request *request, const struct dataset_reader
     }
     batch_free(&batch);
     return status;
-}
-
-size_t dataset_threads(const json_t *flags)
-{
-    cpu_set_t cores;
-    if (field_size(flags, "threads") > 0)
-        return field_size(flags, "threads");
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
 }

@@ -37,6 +37,3 @@ struct dataset_counts {
 /* Warns of whatever it cut, skipped or did not use. A file without a row is an error. */
 int dataset_read(const struct data_request *request, const struct dataset_reader *reader,
                  struct dataset_counts *counts);
-
-/* The value of a --threads flag, or else the cores that this process may use. */
-size_t dataset_threads(const json_t *flags);

@@ -5,7 +5,14 @@
 
 #include <jansson.h>
 
-enum note_kind { NOTE_CUT, NOTE_NO_LABELS, NOTE_EMPTY_ANSWER, NOTE_FOREIGN_LABELS, NOTE_KINDS };
+enum note_kind {
+    NOTE_CUT,
+    NOTE_NO_LABELS,
+    NOTE_EMPTY_PROMPT,
+    NOTE_EMPTY_ANSWER,
+    NOTE_FOREIGN_LABELS,
+    NOTE_KINDS
+};
 
 struct notes {
     size_t counts[NOTE_KINDS], first_lines[NOTE_KINDS];

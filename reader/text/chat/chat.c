@@ -1,8 +1,9 @@
-#include "reader/text/chat/format.h"
+#include "reader/text/chat/chat.h"
 
 #include "proto/fields.h"
+#include "reader/text/chat/format.h"
 
-static const struct chat_format *const FORMATS[] = {&XTML_FORMAT};
+static const struct chat_format *const FORMATS[] = {&XTML_FORMAT, &LINEAR_FORMAT};
 
 void render_special(struct rendering *to, const char *name)
 {
@@ -52,12 +53,17 @@ static int render(const struct tokenizer *tokenizer, const struct conversation *
     const char *effort = field_text(settings, "effort");
     struct rendering to = {tokenizer, out, wants_thinking(chat, field_text(settings, "thinking")),
                            effort ? effort : "max", STATUS_OK};
+    if (to.thinking && !format->can_think)
+        return REFUSE("this model's chat format has no place for reasoning; leave it out with "
+                      "--thinking off");
     format->preamble(&to, chat->tools);
     for (size_t i = 0; i < chat->count; i++) {
-        format->open_message(&to, &chat->messages[i]);
+        const struct message *message = &chat->messages[i];
+        message += format->sorts_results ? message->result.shift : 0;
+        format->open_message(&to, message);
         const size_t first = out->length;
-        format->finish_message(&to, &chat->messages[i]);
-        if (chat->messages[i].trained)
+        format->finish_message(&to, message);
+        if (message->trained)
             sequence_train_from(out, first);
     }
     if (opens_answer)

@@ -168,8 +168,8 @@ static int read_role(struct span name, enum role *role, bool *is_call_turn)
 static int read_role_fields(struct reading *reading, json_t *members, struct message *message)
 {
     if (message->role == ROLE_TOOL) {
-        TRY(take_either(reading, members, "tool_call_id", "id", &message->call_id));
-        return take_either(reading, members, "tool", "name", &message->name);
+        TRY(take_either(reading, members, "tool_call_id", "id", &message->result.call_id));
+        TRY(members_take_text(reading, members, "tool", &message->result.tool));
     }
     if (message->role == ROLE_ASSISTANT) {
         TRY(take_either(reading, members, "reasoning_content", "reasoning", &message->reasoning));
@@ -233,68 +233,5 @@ int conversation_set_tools(struct conversation *chat, struct reading *reading, c
                                   : json_pack("{s:s, s:O}", "type", "function", "function", tool));
     }
     chat->tools = tools;
-    return STATUS_OK;
-}
-
-struct matched_result {
-    size_t call, position;
-    struct message message;
-};
-
-static int compare_results(const void *first, const void *second)
-{
-    const struct matched_result *a = first, *b = second;
-    if (a->call != b->call)
-        return a->call < b->call ? -1 : 1;
-    return a->position < b->position ? -1 : 1;
-}
-
-/* Does nothing unless every result has the id of a call. */
-static void sort_results(const struct message *turn, struct message *results, size_t count)
-{
-    AUTO_FREE struct matched_result *matched = allocate(count, sizeof *matched);
-    for (size_t i = 0; i < count; i++) {
-        size_t call = 0;
-        while (call < turn->call_count && !span_equal(turn->calls[call].id, results[i].call_id))
-            call++;
-        if (call == turn->call_count || results[i].call_id.length == 0)
-            return;
-        matched[i] = (struct matched_result){call, i, results[i]};
-        matched[i].message.name = turn->calls[call].name;
-    }
-    qsort(matched, count, sizeof *matched, compare_results);
-    for (size_t i = 0; i < count; i++)
-        results[i] = matched[i].message;
-}
-
-static size_t count_results(const struct conversation *chat, size_t first)
-{
-    size_t end = first;
-    while (end < chat->count && chat->messages[end].role == ROLE_TOOL)
-        end++;
-    return end - first;
-}
-
-int conversation_match_results(struct conversation *chat)
-{
-    const struct message *turn = NULL;
-    size_t results = 0;
-    for (size_t i = 0; i < chat->count; i++) {
-        struct message *message = &chat->messages[i];
-        if (message->role == ROLE_ASSISTANT) {
-            turn = message;
-            results = 0;
-        }
-        if (message->role != ROLE_TOOL)
-            continue;
-        if (turn && message[-1].role != ROLE_TOOL)
-            sort_results(turn, message, count_results(chat, i));
-        if (message->name.length == 0 && turn && results < turn->call_count)
-            message->name = turn->calls[results].name;
-        if (message->name.length == 0)
-            return REFUSE("message %zu is a tool's result, but answers no call; give it a 'name'",
-                          i + 1);
-        message->result_index = ++results;
-    }
     return STATUS_OK;
 }

@@ -9,18 +9,26 @@ struct call {
     struct span id, name;
     const json_t *arguments; /* an object; NULL if there are none or they do not parse */
     struct span written;     /* the arguments, if they were given as a string */
+    size_t number;           /* in the whole chat, from 0 */
+};
+
+/* What a tool's message answers. */
+struct result {
+    struct span call_id, tool;
+    const struct call *call; /* NULL if there is none to go with it */
+    size_t index;            /* in the calls' order, from 1, since the last assistant turn */
+    ptrdiff_t shift;         /* from this message to the one that the calls' order puts here */
 };
 
 struct message {
     enum role role;
-    struct span name; /* of the speaker, or of the tool */
+    struct span name;
     struct span *parts;
     size_t part_count;
     struct span reasoning; /* empty if it was blank */
     struct call *calls;
     size_t call_count;
-    struct span call_id; /* of the call that a tool answers */
-    size_t result_index; /* of a tool's message, from 1, since the last assistant turn */
+    struct result result;
     bool trained;
 };
 
@@ -39,5 +47,5 @@ void conversation_add_text(struct conversation *chat, enum role role, struct spa
 int conversation_add_list(struct conversation *chat, struct reading *reading, const json_t *list,
                           const char *field, bool trained);
 int conversation_set_tools(struct conversation *chat, struct reading *reading, const json_t *list);
-/* Puts tools' results in the order of the calls, and names and numbers them. */
+/* Numbers the calls, and completes the result of every tool's message. */
 int conversation_match_results(struct conversation *chat);

@@ -17,10 +17,12 @@ void render_text(struct rendering *to, const char *text);
 
 struct chat_format {
     const char *marker; /* a special token that only this format's tokenizers have */
+    bool can_think;
+    bool sorts_results; /* into the order of the calls */
     void (*preamble)(struct rendering *to, const json_t *tools);
     /* Everything before the first token that carries loss: for the assistant, the prompt. */
     void (*open_message)(struct rendering *to, const struct message *message);
     void (*finish_message)(struct rendering *to, const struct message *message);
 };
 
-extern const struct chat_format XTML_FORMAT;
+extern const struct chat_format XTML_FORMAT, LINEAR_FORMAT;

@@ -121,7 +121,7 @@ static void open_message(struct rendering *to, const struct message *message)
     start_tag(to, "message");
     attribute(to, " role", span_of(role_name(message->role)));
     if (message->role == ROLE_TOOL)
-        tool_attributes(to, message->name, message->result_index);
+        tool_attributes(to, message->result.tool, message->result.index);
     else if (message->name.length > 0)
         attribute(to, " name", message->name);
     end_tag(to);
@@ -150,4 +150,11 @@ static void finish_message(struct rendering *to, const struct message *message)
     close_message(to);
 }
 
-const struct chat_format XTML_FORMAT = {"<|open|>", preamble, open_message, finish_message};
+const struct chat_format XTML_FORMAT = {
+    .marker = "<|open|>",
+    .can_think = true,
+    .sorts_results = true,
+    .preamble = preamble,
+    .open_message = open_message,
+    .finish_message = finish_message,
+};

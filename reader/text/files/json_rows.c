@@ -4,6 +4,18 @@
 
 enum { LINES_INSPECTED = 5 };
 
+static bool starts_remark(struct span text)
+{
+    return starts_fence(text) || span_starts(text, "//") || span_starts(text, "#");
+}
+
+struct span json_rows_skip_remarks(struct span text)
+{
+    for (text = span_trim_start(text); starts_remark(text);)
+        text = span_trim_start(span_after(text, span_line(text).length));
+    return text;
+}
+
 static bool opens_object(struct span text)
 {
     const struct span inside = span_trim_start(span_after(text, 1));
@@ -32,7 +44,7 @@ static size_t count_object_lines(struct span text, size_t *lines)
 bool json_rows_recognise(struct span head)
 {
     head = span_trim_start(head);
-    struct span inside = head;
+    struct span inside = starts_fence(head) ? json_rows_skip_remarks(head) : head;
     for (size_t depth = 0; depth < 2 && span_starts(inside, "["); depth++)
         inside = span_trim_start(span_after(inside, 1));
     size_t lines = 0;
@@ -42,11 +54,13 @@ bool json_rows_recognise(struct span head)
 }
 
 /* The length of the value that `text` starts with, or 0 if it does not end. */
-static size_t value_length(struct span text)
+static size_t value_length(struct span text, bool within_line)
 {
     size_t depth = 0;
     for (size_t at = 0; at < text.length; at++) {
         const char letter = text.data[at];
+        if (letter == '\n' && within_line)
+            break;
         if (letter == '"')
             at += value_string_length(span_after(text, at)) - 1;
         else if (letter == '{' || letter == '[')
@@ -61,10 +75,10 @@ static size_t value_length(struct span text)
 
 struct json_rows json_rows_start(struct span head)
 {
-    head = span_trim_start(head);
+    head = json_rows_skip_remarks(head);
     const struct span first = span_line(head);
     /* A broken first row must not make a file of lines look like one long object. */
-    const bool spreads = span_starts(head, "{") && value_length(first) == 0 &&
+    const bool spreads = span_starts(head, "{") && value_length(first, true) == 0 &&
                          !span_starts(span_after(head, first.length), "{");
     return (struct json_rows){.by_lines = !span_starts(head, "[") && !spreads};
 }
@@ -72,9 +86,9 @@ struct json_rows json_rows_start(struct span head)
 /* The bytes of whatever separates rows. Joined files leave byte-order marks among them. */
 static size_t gap_length(struct json_rows *rows, struct span text)
 {
-    const size_t blanks = text.length - span_trim_start(text).length;
-    if (blanks > 0)
-        return blanks;
+    const size_t skipped = text.length - json_rows_skip_remarks(text).length;
+    if (skipped > 0)
+        return skipped;
     if (span_starts(text, BYTE_ORDER_MARK))
         return strlen(BYTE_ORDER_MARK);
     if (!rows->by_lines && span_starts(text, rows->in_array ? "]" : "[")) {
@@ -87,12 +101,15 @@ static size_t gap_length(struct json_rows *rows, struct span text)
 /* A line is one row, unless several whole objects share it. */
 static size_t line_row_length(struct span text)
 {
-    const struct span line = span_line(text);
-    const size_t length = span_starts(line, "{") ? value_length(line) : 0;
-    const struct span rest = span_trim_start(span_after(line, length));
-    const bool is_followed = span_starts(rest, "{") || span_equal(span_trim(rest), span_of(",")) ||
-                             span_starts(rest, BYTE_ORDER_MARK);
-    return length > 0 && is_followed ? length : span_trim(line).length;
+    const size_t length = span_starts(text, "{") ? value_length(text, true) : 0;
+    struct span rest = span_after(text, length);
+    while (span_starts(rest, " ") || span_starts(rest, "\t") || span_starts(rest, ","))
+        rest = span_after(rest, 1);
+    const bool is_whole =
+        rest.length == 0 || span_starts(rest, "\n") || span_starts(span_without_mark(rest), "{");
+    if (length > 0 && is_whole && !memchr(text.data, '\n', length))
+        return length;
+    return span_trim(span_line(text)).length;
 }
 
 int json_rows_next(struct json_rows *rows, struct input *input, struct record *record)
@@ -107,7 +124,7 @@ int json_rows_next(struct json_rows *rows, struct input *input, struct record *r
         return STATUS_OK;
 
     text = span_head(text, MAX_ROW_BYTES + 1);
-    const size_t length = rows->by_lines ? line_row_length(text) : value_length(text);
+    const size_t length = rows->by_lines ? line_row_length(text) : value_length(text, false);
     if (length > MAX_ROW_BYTES || (length == 0 && text.length > MAX_ROW_BYTES))
         return input_refuse_long_row(input);
     if (length == 0)

@@ -12,5 +12,7 @@ struct json_rows {
 
 /* Whether a file that starts with `head` is JSON, whatever it is called. */
 bool json_rows_recognise(struct span head);
+/* Moves past blanks, comment lines and Markdown fences. */
+struct span json_rows_skip_remarks(struct span text);
 struct json_rows json_rows_start(struct span head);
 int json_rows_next(struct json_rows *rows, struct input *input, struct record *record);

@@ -21,6 +21,12 @@ struct record {
     json_t *object;
 };
 
+/* Data copied from a chat or a README keeps the lines of its Markdown fence. */
+static inline bool starts_fence(struct span text)
+{
+    return span_starts(text, "```") && span_trim(span_line(text)).length <= strlen("```jsonlines");
+}
+
 static inline void record_set(struct record *record, enum record_kind kind, struct span text)
 {
     record->kind = kind;

@@ -37,7 +37,7 @@ static int choose_kind(struct source *source, const char *path, const char *form
     if (source->table) {
         source->kind = SOURCE_TABLE;
     } else if (is_named(path, "json|jsonl|ndjson")) {
-        const struct span start = span_trim_start(head);
+        const struct span start = json_rows_skip_remarks(head);
         if (span_starts(start, "{") || span_starts(start, "["))
             return start_json(source, head);
         return REFUSE("%s, line 1: the file is named like JSON, but does not start with a row; "

@@ -64,38 +64,12 @@ static size_t count_regular_rows(const struct table *table)
         json_auto_t *cells = NULL;
         const struct dialect lenient = {table->dialect.delimiter, true};
         const bool parses = cells_read(&rest, lenient, &cells) == CELLS_OK;
-        if (parses && cells_used(cells) == 0)
+        if (parses && (cells_used(cells) == 0 || starts_fence(cells_at(cells, 0))))
             continue;
         rows++;
         regular += parses && cells_used(cells) <= width && json_array_size(cells) >= width;
     }
     return 4 * regular > 3 * rows ? regular : 0;
-}
-
-/* Takes the line with the most names among those that name a shape, since a title may be "Text".
-   Where nothing else says that this is a table, the rows must bear the header out. */
-static struct table find_header(struct span text, const char *delimiters,
-                                const struct row_rules *rules, bool is_table)
-{
-    struct table best = {0};
-    for (size_t line = 0; line < HEADER_WITHIN_LINES && text.length > 0; line++) {
-        for (const char *delimiter = delimiters; *delimiter; delimiter++) {
-            struct table found = header_at(text, *delimiter);
-            const size_t width = json_array_size(found.names);
-            found.lines_above = line;
-            if (width > json_array_size(best.names) && names_a_shape(&found, rules) &&
-                (is_table || (width > 1 && count_regular_rows(&found) > 0))) {
-                json_decref(best.names);
-                best = found;
-            } else {
-                json_decref(found.names);
-            }
-        }
-        if (json_array_size(best.names) > 1)
-            break;
-        text = span_after(text, span_line(text).length);
-    }
-    return best;
 }
 
 /* Prose has long phrases, and a space after its commas. */
@@ -107,6 +81,39 @@ static bool looks_like_names(const struct table *table, struct span line)
             return false;
     return !memmem(line.data, line.length, spaced, sizeof spaced) &&
            !span_equal(line, span_line(table->body)) && !span_starts(line, "\t");
+}
+
+/* In a file that may be prose: a header must be borne out by the rows, or be a terse first line. */
+static bool is_convincing(const struct table *table, struct span line)
+{
+    return json_array_size(table->names) > 1 &&
+           (count_regular_rows(table) > 0 ||
+            (table->lines_above == 0 && looks_like_names(table, line)));
+}
+
+/* Takes the line with the most names among those that name a shape, since a title may be "Text". */
+static struct table find_header(struct span text, const char *delimiters,
+                                const struct row_rules *rules, bool is_table)
+{
+    struct table best = {0};
+    for (size_t line = 0; line < HEADER_WITHIN_LINES && text.length > 0; line++) {
+        for (const char *delimiter = delimiters; *delimiter; delimiter++) {
+            struct table found = header_at(text, *delimiter);
+            const size_t width = json_array_size(found.names);
+            found.lines_above = line;
+            if (width > json_array_size(best.names) && names_a_shape(&found, rules) &&
+                (is_table || is_convincing(&found, span_line(text)))) {
+                json_decref(best.names);
+                best = found;
+            } else {
+                json_decref(found.names);
+            }
+        }
+        if (json_array_size(best.names) > 1)
+            break;
+        text = span_after(text, span_line(text).length);
+    }
+    return best;
 }
 
 /* The names in the first line that could head a table of unknown columns, or NULL. */
@@ -277,7 +284,7 @@ static int read_record(const struct table *table, struct input *input, struct sp
         return REFUSE("%s, line %zu: %s", input_name(input), record->line, QUOTE_ADVICE);
     if (outcome != CELLS_OK)
         record_set(record, RECORD_BAD, span_of(QUOTE_ADVICE));
-    else if (cells_used(cells) == 0 || repeats_header(table, cells))
+    else if (cells_used(cells) == 0 || repeats_header(table, cells) || starts_fence(source))
         return STATUS_OK;
     else if (input_check_utf8(source, &record->line) || make_row(table, cells, record))
         record_set(record, RECORD_BAD, span_of(error_message()));

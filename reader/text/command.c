@@ -1,0 +1,30 @@
+#include "reader/text/command.h"
+
+#include "proto/fields.h"
+
+#include <sched.h>
+
+const struct flag TEXT_COMMAND_FLAGS[] = {
+    {"model", FLAG_PATH, "DIR", "the folder with tiktoken.model and tokenizer_config.json",
+     .environment = "LAZYLORA_MODEL_DIR", .required = true},
+    {"data", FLAG_PATH, "FILE", "a dataset, or - for standard input", .required = true,
+     .repeats = true},
+    {"threads", FLAG_INTEGER, "N", "threads that tokenize (default: all cores)", .least = 1},
+    {0},
+};
+
+static size_t usable_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
+}
+
+struct data_request text_command_request(const json_t *flags)
+{
+    const size_t threads = field_size(flags, "threads");
+    return (struct data_request){.paths = json_object_get(flags, "data"),
+                                 .settings = flags,
+                                 .model_dir = field_text(flags, "model"),
+                                 .purpose = DATA_TRAIN,
+                                 .threads = threads > 0 ? threads : usable_cores()};
+}
