@@ -27,6 +27,10 @@ static inline struct rows head_rows(struct rows rows, const struct span *span, s
     return rows_columns(rows_range(rows, span->first, span->count), head * width, width);
 }
 
+/* For a loop that has reached `row`. A head's rows lie pages apart, too far for the processor to
+   see the next one coming. */
+void head_read_ahead(struct rows rows, size_t row);
+
 /* These take the shape from `source`. */
 void head_copy(struct rows target, struct rows source);
 void head_transpose(struct rows target, struct rows source);

@@ -49,6 +49,8 @@ static void write_output(const struct kda_head *head, size_t first)
     const struct kda *kda = head->kda;
     for (size_t t = 0; t < head->block.count; t++) {
         float *out = head->block.out + t * head->block.pitch;
+        head_read_ahead(head->y, first + t);
+        head_read_ahead(head->gate, first + t);
         head->lanes->norm(out, out, kda->out_norm, kda->epsilon, kda->dim);
         head->lanes->gate(row_at(head->y, first + t), out, row_at(head->gate, first + t), kda->dim);
     }

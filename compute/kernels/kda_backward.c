@@ -53,6 +53,8 @@ static void output_backward(const struct kda_head *head, const struct kda_tape *
     for (size_t t = 0; t < block->count; t++) {
         const float *out = block->out + t * block->pitch;
         float *gradient = tape->gradients.out + t * block->pitch;
+        head_read_ahead(head->y, first + t);
+        head_read_ahead(head->gate, first + t);
         head->lanes->norm(gradient, out, kda->out_norm, kda->epsilon, kda->dim);
         head->lanes->gate_backward(gradient, row_at(head->y, first + t), gradient,
                                    row_at(head->gate, first + t), kda->dim);
@@ -66,6 +68,7 @@ static void decay_and_beta_backward(const struct kda_head *head, const struct kd
     const struct delta_block *block = &head->block;
     for (size_t t = 0; t < block->count; t++) {
         const size_t at = t * block->pitch;
+        head_read_ahead(head->raw_decay, first + t);
         head->lanes->multiply(row_at(head->raw_decay, first + t), tape->gradients.log_decay + at,
                               row_at(head->decay_slope, t), block->dim);
         const float d_beta =
@@ -91,9 +94,11 @@ static void stream_backward(const struct kda_head *head, struct rows gradients,
         }
         lanes->multiply(gradient, gradient, row_at(stream->slope, t), dim);
     }
-    for (size_t t = 0; t < count; t++)
+    for (size_t t = 0; t < count; t++) {
+        head_read_ahead(head->raw[which], first + t);
         lanes->convolve(row_at(head->raw[which], first + t), rows_range(gradients, t, taps),
                         row_at(stream->weights, taps - 1), -(ptrdiff_t)stream->weights.stride);
+    }
     if (first > 0)
         memmove(row_at(gradients, DELTA_TOKENS), gradients.data,
                 (taps - 1) * gradients.stride * sizeof(float));

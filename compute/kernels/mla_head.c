@@ -7,7 +7,7 @@
 enum {
     BLOCK_QUERIES = 96,
     TILE_KEYS = 96,
-    DIAGONAL_TILE_KEYS = 48, /* shorter, so that less of the masked corner is computed */
+    DIAGONAL_TILE_KEYS = 32, /* shorter, so that less of the masked corner is computed */
     FEW_QUERIES = 3,         /* too few to fill vectors, or to repay copying the keys */
 };
 
@@ -102,13 +102,18 @@ static void gather_keys(const struct mla_head *head)
     head_copy(head->values, head->v);
 }
 
+static void scale_queries(const struct mla_head *head, struct block block)
+{
+    float *values = head->queries.data;
+    head->lanes->scale(values, score_scale(head), values, block.count * head->queries.stride);
+}
+
 static void gather_queries(const struct mla_head *head, struct block block)
 {
     const struct rows queries = rows_range(head->queries, 0, block.width);
-    const float scale = score_scale(head);
     head_clear(queries);
     head_copy(queries, rows_range(head->q, block.first, block.count));
-    head->lanes->scale(queries.data, scale, queries.data, block.count * queries.stride);
+    scale_queries(head, block);
     head_transpose(head->turned_queries, queries);
 }
 
@@ -156,13 +161,17 @@ static void attend_alone(const struct mla_head *head, size_t query)
     const size_t seen = head->k.count - head->q.count + query + 1;
     float *q = head->queries.data, *scores = head->scores.data, *out = head->out.data;
     lanes->scale(q, score_scale(head), row_at(head->q, query), head->q.width);
-    for (size_t key = 0; key < seen; key++)
+    for (size_t key = 0; key < seen; key++) {
+        head_read_ahead(head->k, key);
         scores[key] = lanes->dot(q, row_at(head->k, key), head->k.width) +
                       lanes->dot(q + head->k.width, row_at(head->rope, key), head->rope.width);
+    }
     const float sum = lanes->exp_sum(scores, lanes->max(scores, seen), seen);
     head_clear(rows_range(head->out, 0, 1));
-    for (size_t key = 0; key < seen; key++)
+    for (size_t key = 0; key < seen; key++) {
+        head_read_ahead(head->v, key);
         lanes->add_scaled(out, scores[key], row_at(head->v, key), head->v.width);
+    }
     lanes->scale(out, 1 / sum, out, head->v.width);
 }
 
@@ -172,9 +181,12 @@ static void write_output(const struct mla_head *head, size_t first, size_t count
         head_copy(rows_range(head->y, first, count), rows_range(head->out, 0, count));
         return;
     }
-    for (size_t query = 0; query < count; query++)
+    for (size_t query = 0; query < count; query++) {
+        head_read_ahead(head->y, first + query);
+        head_read_ahead(head->gate, first + query);
         head->lanes->gate(row_at(head->y, first + query), row_at(head->out, query),
                           row_at(head->gate, first + query), head->y.width);
+    }
 }
 
 void mla_head_forward(const struct mla_head *head)
@@ -204,6 +216,8 @@ static void output_backward(const struct mla_head *head, struct block block)
     memset(head->mean, 0, block.width * sizeof(float));
     for (size_t query = 0; query < block.count; query++) {
         float *y = row_at(head->y, block.first + query), *out = row_at(head->out, query);
+        head_read_ahead(head->y, block.first + query);
+        head_read_ahead(head->gate, block.first + query);
         if (head->gate.data) {
             lanes->gate_backward(gradient, y, out, row_at(head->gate, block.first + query), dim);
         } else {
@@ -242,11 +256,10 @@ static void block_backward(const struct mla_head *head, struct block block)
         lanes->tile_product(tile_columns(head->turned_query_gradients, tile),
                             transposed(tile_rows(head->keys, tile)), gradients, tile.first > 0);
     }
-    const float scale = score_scale(head);
-    head_transpose(head->queries, rows_columns(head->turned_query_gradients, 0, block.count));
-    for (size_t query = 0; query < block.count; query++)
-        lanes->scale(row_at(head->q, block.first + query), scale, row_at(head->queries, query),
-                     head->q.width);
+    const struct rows queries = rows_range(head->queries, 0, block.count);
+    head_transpose(queries, rows_columns(head->turned_query_gradients, 0, block.count));
+    scale_queries(head, block);
+    head_copy(rows_range(head->q, block.first, block.count), queries);
 }
 
 void mla_head_backward(const struct mla_head *head)

@@ -42,6 +42,7 @@ static void strip_forward(const struct delta_block *block, float *strip, size_t 
             vec_store(block->write + at + c * LANES, write.part[c]);
         }
         recalled = (struct strip){0};
+#pragma GCC unroll 2
         for (size_t i = 0; i < dim; i++) {
             const vec fade = vec_of(decay[i]), key = vec_of(k[i]);
             const vec query = vec_of(q[i]), probe = vec_of(next_probe[i]);
@@ -88,6 +89,7 @@ static void strip_backward(const struct delta_block *block, const struct delta_g
             vec_store(gradients->v + at + c * LANES, d_v.part[c]);
         }
         recalled = (struct strip){0};
+#pragma GCC unroll 2
         for (size_t i = 0; i < dim; i++) {
             const vec fade = vec_of(decay[i]), key = vec_of(k[i]);
             const vec query = vec_of(q[i]), earlier_key = vec_of(earlier_k[i]);

@@ -12,6 +12,7 @@ VEC_INLINE void product_rows(struct rows c, struct strided a, struct rows b, boo
 {
     vec sums[PRODUCT_ROWS][PANEL_VECS] = {0};
     const float *factors = a.data + row * a.row_step;
+#pragma GCC unroll 2
     for (size_t step = 0; step < a.depth; step++) {
         vec panel[PANEL_VECS];
         UNROLLED
