@@ -29,11 +29,11 @@ void fixture_close(struct fixture *fixture)
     json_decref(fixture->root);
 }
 
-double fixture_number(const struct fixture *fixture, const char *key)
+float fixture_number(const struct fixture *fixture, const char *key)
 {
     const json_t *number = json_object_get(fixture->root, key);
     cr_assert(json_is_number(number), "the fixture has no number %s", key);
-    return json_number_value(number);
+    return (float)json_number_value(number);
 }
 
 struct rows fixture_tensor(struct fixture *fixture, const char *key)
@@ -45,7 +45,7 @@ struct rows fixture_tensor(struct fixture *fixture, const char *key)
     cr_assert(count > 0 && width > 0 && count % width == 0, "the fixture has no tensor %s", key);
     float *values = allocate(count, sizeof *values);
     for (size_t i = 0; i < count; i++)
-        values[i] = json_number_value(json_array_get(data, i));
+        values[i] = (float)json_number_value(json_array_get(data, i));
     fixture->tensors = reallocate(fixture->tensors, fixture->tensor_count + 1, sizeof values);
     fixture->tensors[fixture->tensor_count++] = values;
     return rows_of(values, count / width, width);

@@ -15,7 +15,7 @@ struct fixture {
 struct fixture fixture_open(const char *name);
 void fixture_close(struct fixture *fixture);
 
-double fixture_number(const struct fixture *fixture, const char *key);
+float fixture_number(const struct fixture *fixture, const char *key);
 /* A copy of a {shape, data} tensor that lasts until the fixture is closed. The last axis is the
    width, and the others together count the rows. */
 struct rows fixture_tensor(struct fixture *fixture, const char *key);

@@ -25,7 +25,7 @@ static void expect_ulps(void (*apply)(float *x), double (*define)(double), doubl
     uint64_t seed = 5;
     fill_uniform(x, SAMPLES, 0, limit, &seed);
     for (size_t i = 0; i < SAMPLES; i += 2)
-        x[i] *= pow(10, -20 * pow(random_unit(&seed), 4));
+        x[i] *= (float)pow(10, -20 * pow(random_unit(&seed), 4));
     for (size_t variant = 0; variant_next(&variant, 1);) {
         memcpy(y, x, sizeof y);
         apply(y);

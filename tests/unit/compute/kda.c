@@ -10,6 +10,7 @@ TestSuite(kda, .timeout = 120);
 
 enum { Q, K, V, DECAY, BETA, GATE };
 enum { DIM_LIMIT = 128, CHANNEL_LIMIT = 128, TAP_LIMIT = 5, SPAN_LIMIT = 4 };
+static const float BOUNDS[] = {-5, 0};
 
 struct layer {
     struct kda kda;
@@ -40,7 +41,7 @@ static void define_stream(double *out, const double *raw, const struct kda *kda,
         squares += out[i] * out[i];
     }
     for (size_t i = 0; i < kda->dim && stream != V; i++)
-        out[i] /= sqrt(stream == Q ? squares * kda->dim : squares);
+        out[i] /= sqrt(stream == Q ? squares * (double)kda->dim : squares);
 }
 
 static double define_decay(double raw, const struct kda *kda, size_t head, size_t i)
@@ -72,7 +73,7 @@ static void define_head(double *y, double *const *inputs, const struct kda *kda,
                 column[i] += beta * streams[K][i] * (streams[V][j] - recalled);
                 out[j] += column[i] * streams[Q][i];
             }
-            mean_square += out[j] * out[j] / dim;
+            mean_square += out[j] * out[j] / (double)dim;
         }
         for (size_t j = 0; j < dim; j++)
             y[at + j] = kda->out_norm[j] * out[j] / sqrt(mean_square + kda->epsilon) *
@@ -188,9 +189,10 @@ Test(kda, matches_its_definition_when_softplus_wipes_the_state)
 
 Test(kda, huge_activations_stay_finite)
 {
-    for (int bound = -5; bound <= 0; bound += 5) {
+    for (size_t b = 0; b < COUNT_OF(BOUNDS); b++) {
         struct layer layer;
-        struct operation operation = operation_of(&layer, (struct shape){2, 16, 4, bound, 1, {70}});
+        struct operation operation =
+            operation_of(&layer, (struct shape){2, 16, 4, BOUNDS[b], 1, {70}});
         for (int i = Q; i <= GATE; i++)
             operation.inputs[i].spread = 2e4;
         operation_check_finite(&operation);
@@ -199,10 +201,10 @@ Test(kda, huge_activations_stay_finite)
 
 Test(kda, a_nan_is_never_hidden)
 {
-    for (int bound = -5; bound <= 0; bound += 5) {
+    for (size_t b = 0; b < COUNT_OF(BOUNDS); b++) {
         struct layer layer;
         const struct operation operation =
-            operation_of(&layer, (struct shape){1, 9, 4, bound, 1, {3}});
+            operation_of(&layer, (struct shape){1, 9, 4, BOUNDS[b], 1, {3}});
         operation_check_nan(&operation);
     }
 }

@@ -43,7 +43,7 @@ static void define_query(double *y, double *const *inputs, const struct layer *l
             score += q[i] * kv[i];
         for (size_t i = 0; i < mla.rope_dim; i++)
             score += q[mla.nope_dim + i] * inputs[ROPE][key * mla.rope_dim + i];
-        const double share = exp(score / sqrt(key_dim));
+        const double share = exp(score / sqrt((double)key_dim));
         total += share;
         for (size_t j = 0; j < mla.value_dim; j++)
             y[at + j] += share * kv[mla.nope_dim + j];

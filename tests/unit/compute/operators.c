@@ -4,6 +4,7 @@
 #include "proto/base.h"
 #include "tests/unit/compute/fixtures.h"
 
+#include <assert.h>
 #include <criterion/criterion.h>
 #include <math.h>
 
@@ -35,7 +36,7 @@ const char *variant_name(size_t variant)
 void fill_uniform(float *values, size_t count, double centre, double spread, uint64_t *seed)
 {
     for (size_t i = 0; i < count; i++)
-        values[i] = centre + spread * (2 * random_unit(seed) - 1);
+        values[i] = (float)(centre + spread * (2 * random_unit(seed) - 1));
 }
 
 float *poisoned_new(size_t count)
@@ -149,7 +150,7 @@ static struct truth truth_of(const struct operation *operation)
         .y = rows_of(allocate(count, sizeof(float)), operands.y.count, operands.y.width)};
     AUTO_FREE double *y = define_moved(operation, &operands, 0, 0, 0);
     for (size_t j = 0; j < count; j++) {
-        truth.y.data[j] = y[j];
+        truth.y.data[j] = (float)y[j];
         truth.noise = hypot(truth.noise, 1e-14 / STEP * y[j]);
     }
     for (size_t i = 0; i < input_count(operation); i++) {
@@ -268,6 +269,7 @@ void operation_check_nan(const struct operation *operation)
     for (size_t variant = 0; variant_next(&variant, 1);) {
         for (size_t i = 0; i < input_count(operation); i++) {
             struct operands operands = operands_new(operation);
+            assert(operands.inputs[i].data);
             operands.inputs[i].data[0] = NAN;
             operation->forward(operands.y, operands.inputs, operation->settings);
             cr_assert(!rows_finite(operands.y), "%s hides a NaN in %s", variant_name(variant),

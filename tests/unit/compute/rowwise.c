@@ -33,7 +33,7 @@ static void norm_define(double *y, double *const *inputs, const struct operation
         for (size_t i = 0; i < width; i++)
             squares += inputs[0][at + i] * inputs[0][at + i];
         for (size_t i = 0; i < width; i++)
-            y[at + i] = weight[i] * inputs[0][at + i] / sqrt(squares / width + EPSILON);
+            y[at + i] = weight[i] * inputs[0][at + i] / sqrt(squares / (double)width + EPSILON);
     }
 }
 
