@@ -1,0 +1,92 @@
+#include "tracer/live/announcer.h"
+
+#include "proto/base.h"
+#include "proto/quantity.h"
+#include "tracer/run/results.h"
+
+#include <stdio.h>
+#include <unistd.h>
+
+struct announcer announcer_start(const struct position *position)
+{
+    const struct job *job = position->job;
+    return (struct announcer){position,
+                              progress_start(job->command),
+                              {field_text(job->settings, "notify"), job->folder, 0}};
+}
+
+/* "NAME: " among several adapters, and otherwise nothing. The caller frees. */
+static char *variant_label(const struct job *job, size_t adapter)
+{
+    const bool several = job->adapter_count > 1;
+    return text_printf("%s%s", several ? variant_name(job, adapter) : "", several ? ": " : "");
+}
+
+static void show_position(struct announcer *announcer)
+{
+    AUTO_FREE char *detail = position_describe(announcer->position);
+    progress_update(&announcer->progress, position_fraction(announcer->position), detail);
+}
+
+static void announce_step(struct announcer *announcer, const Lazylora__StepDone *done)
+{
+    AUTO_FREE char *label = variant_label(announcer->position->job, done->adapter);
+    AUTO_FREE char *text = text_printf("%sstep %u/%zu, loss %.4f, gradient norm %.3g, %s", label,
+                                       done->step, announcer->position->steps, done->loss,
+                                       done->grad_norm, quantity_seconds(done->seconds).text);
+    if (!announcer->progress.on_terminal)
+        fprintf(stderr, "%s\n", text);
+    notifier_tell(&announcer->notifier, "step", text);
+}
+
+static void announce_evaluation(struct announcer *announcer, const Lazylora__Evaluation *evaluation)
+{
+    AUTO_FREE char *label = variant_label(announcer->position->job, evaluation->adapter);
+    progress_clear(&announcer->progress);
+    fprintf(stderr, "%sheld-out loss at step %u: %.4f\n", label, evaluation->step,
+            evaluation->loss);
+}
+
+static void announce_notice(struct announcer *announcer, const Lazylora__Notice *notice)
+{
+    progress_clear(&announcer->progress);
+    warning("%s", notice->text);
+    notifier_tell(&announcer->notifier, notice_kind_name(notice->kind), notice->text);
+}
+
+void announcer_take(struct announcer *announcer, const event_t *event)
+{
+    if (event->body_case == KIND(LAYER) ||
+        (event->body_case == KIND(SWEEP) && !event->sweep->resumed))
+        show_position(announcer);
+    else if (event->body_case == KIND(STEP))
+        announce_step(announcer, event->step);
+    else if (event->body_case == KIND(EVALUATION))
+        announce_evaluation(announcer, event->evaluation);
+    else if (event->body_case == KIND(NOTICE))
+        announce_notice(announcer, event->notice);
+}
+
+/* Writes past stdio, whose error flag would fail a finished run whose terminal has closed. */
+int announcer_summarise(struct announcer *announcer)
+{
+    const struct job *job = announcer->position->job;
+    const bool as_json = field_true(job->settings, "json");
+    json_auto_t *results = NULL;
+    TRY(results_load(job, &results));
+    for (size_t i = 0; i < job->adapter_count; i++) {
+        json_t *result = json_array_get(results, i);
+        json_object_del(result, "recent_losses");
+        AUTO_FREE char *label = variant_label(job, i);
+        AUTO_FREE char *outcome = result_describe(result);
+        AUTO_FREE char *text = text_printf("%s%s", label, outcome);
+        AUTO_FREE char *json = json_dumps(result, JSON_REAL_PRECISION(15));
+        AUTO_FREE char *folder = variant_folder(job, i);
+        if (as_json)
+            dprintf(STDOUT_FILENO, "%s\n", json);
+        else
+            dprintf(STDOUT_FILENO, "%s\nadapter: %s/adapter\n", text, folder);
+        notifier_tell(&announcer->notifier, "finished", text);
+    }
+    return STATUS_OK;
+}

@@ -1,0 +1,102 @@
+#include "tracer/live/publisher.h"
+
+#include "proto/base.h"
+#include "proto/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <zmq.h>
+
+enum {
+    QUEUE_BYTES = 16 << 20, /* kept for one slow tap */
+    LEAST_QUEUED = 8,
+    MOST_QUEUED = 4096,
+    LINGER_MILLISECONDS = 50,
+    TOPIC_BYTES = 32,
+};
+
+static int queue_length(const struct job *job)
+{
+    const size_t token_bytes = 4 + 6 * job->shape.top_k;
+    const size_t event_bytes = 256 + field_size(job->layout, "batch_tokens") * token_bytes;
+    return (int)size_min(size_max(QUEUE_BYTES / event_bytes, LEAST_QUEUED), MOST_QUEUED);
+}
+
+/* Locked before it gets its name, so that a tap never takes a new tracer for a dead one. */
+static int create_tally(struct publisher *publisher, const char *sockets)
+{
+    AUTO_FREE char *path = text_printf("%s/" TALLY_FILE, sockets);
+    AUTO_FREE char *draft = text_printf("%s.partial", path);
+    const int fd = publisher->tally_fd = open(draft, O_RDWR | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+    if (fd < 0 || fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK}) != 0 ||
+        rename(draft, path) != 0)
+        return FAIL("cannot create %s: %m", path);
+    publisher->tally = allocate(1, sizeof *publisher->tally);
+    return STATUS_OK;
+}
+
+bool tally_is_held(int fd)
+{
+    struct flock lock = {.l_type = F_RDLCK};
+    return fcntl(fd, F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK;
+}
+
+int publisher_open(struct publisher *publisher, void *context, const char *sockets,
+                   const struct job *job)
+{
+    *publisher = (struct publisher){.socket = zmq_socket(context, ZMQ_PUB), .tally_fd = -1};
+    const int queued = queue_length(job), linger = LINGER_MILLISECONDS;
+    const int64_t longest_subscription = 1024;
+    zmq_setsockopt(publisher->socket, ZMQ_SNDHWM, &queued, sizeof queued);
+    zmq_setsockopt(publisher->socket, ZMQ_LINGER, &linger, sizeof linger);
+    zmq_setsockopt(publisher->socket, ZMQ_MAXMSGSIZE, &longest_subscription, sizeof(int64_t));
+    AUTO_FREE char *address = text_printf("ipc://%s/" EVENTS_SOCKET, sockets);
+    if (zmq_bind(publisher->socket, address) != 0)
+        return FAIL("cannot listen at %s: %m", address);
+    return create_tally(publisher, sockets);
+}
+
+static int send_frame(void *socket, const void *data, size_t bytes, int flags)
+{
+    while (zmq_send(socket, data, bytes, flags) < 0)
+        if (errno != EINTR)
+            return FAIL("cannot publish an event: %m");
+    return STATUS_OK;
+}
+
+/* The tally only serves taps: failing to write it must not stop a run. */
+static uint64_t count_in_topic(struct publisher *publisher, const event_t *event)
+{
+    uint64_t *count = &publisher->tally->counts[event->body_case][event_layer(event)];
+    ++*count;
+    file_write_at(publisher->tally_fd, count, sizeof *count,
+                  (uint64_t)((char *)count - (char *)publisher->tally), TALLY_FILE);
+    return *count;
+}
+
+int publisher_send(struct publisher *publisher, event_t *event)
+{
+    event->sequence = ++publisher->published;
+    event->topic_sequence = count_in_topic(publisher, event);
+    event->time = calendar_now();
+
+    char topic[TOPIC_BYTES];
+    const char *kind = event_kind_name(event->body_case);
+    if (event_kind_has_layer(event->body_case))
+        snprintf(topic, sizeof topic, "%s/%zu/", kind, event_layer(event));
+    else
+        snprintf(topic, sizeof topic, "%s/", kind);
+    AUTO_FREE uint8_t *packed = allocate(lazylora__event__get_packed_size(event), 1);
+    const size_t bytes = lazylora__event__pack(event, packed);
+    TRY(send_frame(publisher->socket, topic, strlen(topic), ZMQ_SNDMORE));
+    return send_frame(publisher->socket, packed, bytes, 0);
+}
+
+void publisher_close(struct publisher *publisher)
+{
+    zmq_close(publisher->socket);
+    file_close_at(&publisher->tally_fd);
+    free(publisher->tally);
+}

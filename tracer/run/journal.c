@@ -1,0 +1,95 @@
+#include "tracer/run/journal.h"
+
+#include "proto/base.h"
+#include "proto/fields.h"
+#include "proto/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+int journal_visit(const char *folder, const char *name, journal_visitor *visit, void *context)
+{
+    AUTO_FREE char *path = text_printf("%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return errno == ENOENT ? STATUS_OK : FAIL("cannot open %s: %m", path);
+    AUTO_FREE char *text = NULL;
+    size_t capacity = 0;
+    uint64_t end = 0;
+    for (ssize_t length; (length = getline(&text, &capacity, file)) > 0;) {
+        end += (uint64_t)length;
+        json_auto_t *line = json_loadb(text, (size_t)length, 0, NULL);
+        if (text[length - 1] == '\n' && json_is_integer(json_object_get(line, "step")))
+            visit(line, end, context);
+    }
+    const int status = ferror(file) ? FAIL("cannot read %s: %m", path) : STATUS_OK;
+    fclose(file);
+    return status;
+}
+
+static void collect(json_t *line, uint64_t end, void *lines)
+{
+    (void)end;
+    json_array_append(lines, line);
+}
+
+int journal_load(const char *folder, const char *name, json_t **lines)
+{
+    *lines = json_array();
+    return journal_visit(folder, name, collect, *lines);
+}
+
+struct cut {
+    size_t last_step;
+    uint64_t offset;
+};
+
+static void move_cut(json_t *line, uint64_t end, void *context)
+{
+    struct cut *cut = context;
+    if (field_size(line, "step") <= cut->last_step)
+        cut->offset = end;
+}
+
+int journal_open(struct journal *journal, const char *folder, const char *name, size_t last_step)
+{
+    struct cut cut = {last_step, 0};
+    TRY(folder_create(folder));
+    TRY(journal_visit(folder, name, move_cut, &cut));
+    *journal = (struct journal){.path = text_printf("%s/%s", folder, name), .bytes = cut.offset};
+    journal->fd = open(journal->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (journal->fd < 0 || ftruncate(journal->fd, (off_t)cut.offset) != 0)
+        return FAIL("cannot write %s: %m", journal->path);
+    return STATUS_OK;
+}
+
+int journal_append(struct journal *journal, json_t *line)
+{
+    AUTO_FREE char *body = json_dumps(line, JSON_REAL_PRECISION(15));
+    json_decref(line);
+    if (!body)
+        return FAIL("cannot encode a line of %s", journal->path);
+    AUTO_FREE char *text = text_printf("%s\n", body);
+    TRY(file_write_at(journal->fd, text, strlen(text), journal->bytes, journal->path));
+    journal->bytes += strlen(text);
+    journal->unsynced = true;
+    return STATUS_OK;
+}
+
+int journal_sync(struct journal *journal)
+{
+    if (journal->unsynced && fdatasync(journal->fd) != 0)
+        return FAIL("cannot write %s: %m", journal->path);
+    journal->unsynced = false;
+    return STATUS_OK;
+}
+
+void journal_close(struct journal *journal)
+{
+    if (journal->path)
+        file_close_at(&journal->fd);
+    free(journal->path);
+    *journal = (struct journal){0};
+}

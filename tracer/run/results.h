@@ -1,0 +1,21 @@
+/* What a training run's files say of its adapters. */
+#pragma once
+
+#include "proto/job.h"
+
+#define METRICS_FILE "metrics.jsonl"     /* in each variant's folder */
+#define EVALUATIONS_FILE "eval.jsonl"    /* in the run's */
+#define GRADIENTS_FILE "gradients.jsonl" /* in its logs/ */
+#define TIMELINE_FILE "timeline.jsonl"   /* likewise */
+#define NOTICES_FILE "notices.jsonl"     /* likewise */
+#define STATUS_FILE "status.json"        /* in the run's */
+
+const char *variant_name(const struct job *job, size_t adapter);
+/* The run's own folder, or with several adapters variants/NAME in it. The caller frees. */
+char *variant_folder(const struct job *job, size_t adapter);
+
+/* An array with, for each adapter: name, adapter (a path), steps, loss, recent_losses, and where
+   they were measured held_out_before and held_out_after. The caller releases it. */
+int results_load(const struct job *job, json_t **results);
+/* One line of text about an element of that array. The caller frees. */
+char *result_describe(const json_t *result);
