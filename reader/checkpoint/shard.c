@@ -1,0 +1,140 @@
+#include "reader/checkpoint/shard.h"
+
+#include "proto/base.h"
+#include "proto/units.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <xxhash.h>
+
+/* A small shard is hashed whole. In a large one, each sample costs a hard disk a seek. */
+enum { SMALL_SHARD_BYTES = 4 << 20, SAMPLES = 2, SAMPLE_BYTES = 16 << 10, TRIES = 8 };
+static const double FIRST_PAUSE_SECONDS = 0.002;
+
+static bool should_retry(int status, unsigned *tries)
+{
+    if (status != STATUS_FAILED || ++*tries == TRIES)
+        return false;
+    clock_sleep(FIRST_PAUSE_SECONDS * (1U << *tries));
+    return true;
+}
+
+int shard_read(int fd, void *data, size_t bytes, uint64_t offset, const char *path)
+{
+    int status = STATUS_OK;
+    unsigned tries = 0;
+    do
+        status = file_read_at(fd, data, bytes, offset, path);
+    while (should_retry(status, &tries));
+    return status;
+}
+
+int shard_open_direct(const char *path)
+{
+    const int fd = open(path, O_RDONLY | O_CLOEXEC | O_DIRECT);
+    _Alignas(PAGE_BYTES) uint8_t page[PAGE_BYTES];
+    if (fd >= 0 && pread(fd, page, sizeof page, 0) < 0 && errno == EINVAL) {
+        close(fd);
+        return -1;
+    }
+    return fd;
+}
+
+static size_t identity_bytes(const struct shard *shard)
+{
+    return size_min(shard->bytes, shard->data_offset + PAGE_BYTES);
+}
+
+static int hash_start(int fd, const char *path, const struct shard *shard, uint64_t *hash)
+{
+    AUTO_FREE uint8_t *start = allocate(identity_bytes(shard), 1);
+    TRY(shard_read(fd, start, identity_bytes(shard), 0, path));
+    *hash = XXH3_64bits(start, identity_bytes(shard));
+    return STATUS_OK;
+}
+
+int shard_identity(int fd, const char *path, const struct shard *shard, uint64_t *identity)
+{
+    posix_fadvise(fd, 0, (off_t)round_up(identity_bytes(shard), PAGE_BYTES), POSIX_FADV_DONTNEED);
+    return hash_start(fd, path, shard, identity);
+}
+
+int shard_check_scales(const uint8_t *scales, size_t count, const char *path, const char *tensor)
+{
+    if (!memchr(scales, MXFP4_SCALE_NAN, count))
+        return STATUS_OK;
+    return REFUSE("%s: tensor %s has an MXFP4 scale of 255, which is not a number; download or "
+                  "copy the file again",
+                  path, tensor);
+}
+
+/* Adds the tensor's bytes from `offset` in the file, `limit` at most, to the digest. */
+static int sample(int fd, const char *path, const struct tensor_entry *entry, uint64_t offset,
+                  size_t limit, uint64_t *digest)
+{
+    const size_t bytes = size_min(limit, entry->offset + entry->bytes - offset);
+    AUTO_FREE uint8_t *data = allocate(bytes, 1);
+    if (shard_read(fd, data, bytes, offset, path) != STATUS_OK)
+        return FAIL("%s, in tensor %s", error_message(), entry->name);
+    *digest = XXH3_64bits_withSeed(data, bytes, *digest);
+    const bool is_scales = entry->dtype == DTYPE_U8 && strstr(entry->name, ".weight_scale");
+    return is_scales ? shard_check_scales(data, bytes, path, entry->name) : STATUS_OK;
+}
+
+static int hash_weights(int fd, const char *path, const struct tensor_table *table,
+                        uint64_t *digest)
+{
+    const uint64_t data_bytes = table->file_bytes - table->data_offset;
+    for (size_t i = 0; i < table->count; i++) {
+        const struct tensor_entry *entry = &table->entries[i];
+        if (data_bytes <= SMALL_SHARD_BYTES) {
+            TRY(sample(fd, path, entry, entry->offset, SMALL_SHARD_BYTES, digest));
+            continue;
+        }
+        for (size_t part = 1; part <= SAMPLES; part++) {
+            const uint64_t offset = table->data_offset + data_bytes / SAMPLES * part - SAMPLE_BYTES;
+            if (offset >= entry->offset && offset < entry->offset + entry->bytes)
+                TRY(sample(fd, path, entry, offset, SAMPLE_BYTES, digest));
+        }
+    }
+    return STATUS_OK;
+}
+
+static int cannot_open(const char *path)
+{
+    struct stat facts;
+    if (errno == ENOENT && lstat(path, &facts) == 0)
+        return REFUSE("%s is a dangling link; download it again, or copy the folder with cp -L",
+                      path);
+    return REFUSE("cannot open %s: %m; check its permissions and its disk", path);
+}
+
+static int examine(int fd, const char *path, struct shard *shard, struct tensor_table *table)
+{
+    int status = STATUS_OK;
+    unsigned tries = 0;
+    do
+        status = safetensors_read_table(fd, path, table);
+    while (should_retry(status, &tries));
+    TRY(status);
+    shard->bytes = table->file_bytes;
+    shard->data_offset = table->data_offset;
+    TRY(hash_start(fd, path, shard, &shard->identity));
+    shard->digest = shard->identity;
+    return hash_weights(fd, path, table, &shard->digest);
+}
+
+int shard_examine(const char *path, struct shard *shard, struct tensor_table *table)
+{
+    *table = (struct tensor_table){0};
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    if (fd < 0)
+        return cannot_open(path);
+    posix_fadvise(fd, 0, 0, POSIX_FADV_RANDOM);
+    const int status = examine(fd, path, shard, table);
+    return status == STATUS_FAILED
+               ? FAIL("%s; check the disk, or copy the file again", error_message())
+               : status;
+}
