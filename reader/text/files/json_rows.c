@@ -76,10 +76,10 @@ static size_t value_length(struct span text, bool within_line)
 struct json_rows json_rows_start(struct span head)
 {
     head = json_rows_skip_remarks(head);
-    const struct span first = span_line(head);
+    const struct span first = span_line(head), rest = span_after(head, first.length);
     /* A broken first row must not make a file of lines look like one long object. */
     const bool spreads = span_starts(head, "{") && value_length(first, true) == 0 &&
-                         !span_starts(span_after(head, first.length), "{");
+                         rest.length > 0 && !span_starts(rest, "{");
     return (struct json_rows){.by_lines = !span_starts(head, "[") && !spreads};
 }
 

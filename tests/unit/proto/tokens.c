@@ -1,0 +1,105 @@
+#include "proto/tokens.h"
+#include "proto/base.h"
+#include "proto/files.h"
+
+#include <criterion/criterion.h>
+#include <unistd.h>
+
+static const char SAMPLE[] = "tests/samples/tokens-v1.bin";
+static const int32_t IDS[] = {7, 8, 9}, LABELS[] = {7, LABEL_MASKED, 9};
+static char folder[] = "/tmp/lazylora-tokens-XXXXXX", *path;
+
+static void make_folder(void)
+{
+    path = text_printf("%s/tokens", mkdtemp(folder));
+}
+
+static void remove_folder(void)
+{
+    folder_remove(folder);
+    free(path);
+}
+
+TestSuite(tokens, .init = make_folder, .fini = remove_folder, .timeout = 30);
+
+/* The sample has two such rows. */
+static int write_rows(size_t count, int status)
+{
+    struct token_writer *writer = NULL;
+    cr_assert_eq(token_writer_open(path, &writer), STATUS_OK);
+    for (size_t i = 0; i < count; i++)
+        TRY(token_writer_add(writer, IDS, LABELS, 3 - i % 2, i, i % 2));
+    return token_writer_finish(writer, status, NULL);
+}
+
+static int read_everything(const char *name)
+{
+    struct token_file file;
+    TRY(token_file_open(name, &file));
+    int status = STATUS_OK;
+    for (size_t i = 0; i < file.totals.rows && status == STATUS_OK; i++) {
+        struct token_row row;
+        int32_t ids[3], labels[3];
+        cr_assert_eq(token_file_row(&file, i, &row), STATUS_OK);
+        status = token_file_read(&file, &row, ids, labels);
+    }
+    token_file_close(&file);
+    return status;
+}
+
+Test(tokens, the_sample_opens_and_is_what_the_writer_makes)
+{
+    struct token_file sample, fresh;
+    cr_assert_eq(write_rows(2, STATUS_OK), STATUS_OK);
+    cr_assert_eq(token_file_open(SAMPLE, &sample), STATUS_OK, "%s", error_message());
+    cr_assert_eq(token_file_open(path, &fresh), STATUS_OK);
+    const struct token_totals totals = {2, 5, 1, 3, fresh.totals.fingerprint};
+    cr_assert_arr_eq(&sample.totals, &totals, sizeof totals);
+    cr_assert(sample.trained_lengths[0] == 3 && sample.trained_lengths[1] == 0);
+
+    struct token_row row;
+    int32_t ids[3], labels[3];
+    cr_assert_eq(token_file_row(&sample, 0, &row), STATUS_OK);
+    cr_assert_eq(token_file_read(&sample, &row, ids, labels), STATUS_OK);
+    cr_assert_arr_eq(ids, IDS, sizeof IDS);
+    cr_assert_arr_eq(labels, LABELS, sizeof LABELS);
+    cr_assert_neq(token_file_row(&sample, 2, &row), STATUS_OK);
+    token_file_close(&sample);
+    token_file_close(&fresh);
+}
+
+Test(tokens, holds_more_rows_than_the_writer_buffers)
+{
+    struct token_file file;
+    struct token_row row;
+    int32_t ids[3], labels[3];
+    cr_assert_eq(write_rows(70000, STATUS_OK), STATUS_OK);
+    cr_assert_eq(token_file_open(path, &file), STATUS_OK);
+    cr_assert_eq(token_file_row(&file, 69999, &row), STATUS_OK);
+    cr_assert(row.offset == 174998 && row.length == 2 && row.label_bytes == 69999 &&
+              row.source == 1);
+    cr_assert_eq(token_file_read(&file, &row, ids, labels), STATUS_OK);
+    token_file_close(&file);
+}
+
+Test(tokens, any_changed_byte_or_cut_is_refused)
+{
+    AUTO_FREE char *bytes = NULL;
+    size_t size = 0;
+    cr_assert_eq(file_load(SAMPLE, 1000, &bytes, &size), STATUS_OK);
+    cr_assert_eq(read_everything(SAMPLE), STATUS_OK);
+    for (size_t at = 0; at < size; at++) {
+        bytes[at] ^= 1;
+        cr_assert_eq(file_publish(path, bytes, size), STATUS_OK);
+        cr_assert_eq(read_everything(path), STATUS_BAD_INPUT, "byte %zu", at);
+        bytes[at] ^= 1;
+    }
+    cr_assert_eq(file_publish(path, bytes, size - 1), STATUS_OK);
+    cr_assert_eq(read_everything(path), STATUS_BAD_INPUT);
+}
+
+Test(tokens, a_failed_job_leaves_no_file)
+{
+    cr_assert_eq(write_rows(2, STATUS_BAD_INPUT), STATUS_BAD_INPUT);
+    cr_assert_eq(rmdir(folder), 0);
+}
