@@ -35,6 +35,8 @@ static const struct flag MODEL_FLAGS[] = {
      .help = "how to read; auto falls back from io_uring and O_DIRECT where they are refused"},
     {"read-depth", FLAG_INTEGER, "N|auto", .fallback = "auto", .least = 1, .most = 64,
      .help = "reads to keep under way on each disk"},
+    {"stall-warning", FLAG_REAL, "SECONDS", .fallback = "10",
+     .help = "warn when a disk gives nothing for this long; 0 never warns"},
     {"on-disk-away", FLAG_TEXT, "COMMAND",
      .help = "a shell command to run when a model's disk disappears"},
     {"chunk-tokens", FLAG_INTEGER, "N|auto", .fallback = "auto", .least = 1, .most = TOKEN_LIMIT,

@@ -1,0 +1,131 @@
+#include "reader/serve/batches.h"
+
+#include "proto/base.h"
+
+/* A token and its label take a few bytes each in a message. */
+enum { BATCH_TOKEN_LIMIT = MESSAGE_LIMIT_BYTES / 8 };
+
+struct row_list {
+    uint64_t *numbers;
+    struct token_row *rows;
+    size_t count, capacity, tokens;
+};
+
+static void row_list_free(struct row_list *list)
+{
+    free(list->numbers);
+    free(list->rows);
+}
+
+static void add_row(struct row_list *list, uint64_t number, const struct token_row *row)
+{
+    if (list->count == list->capacity) {
+        list->capacity = size_max(64, 2 * list->capacity);
+        list->numbers = reallocate(list->numbers, list->capacity, sizeof *list->numbers);
+        list->rows = reallocate(list->rows, list->capacity, sizeof *list->rows);
+    }
+    list->numbers[list->count] = number;
+    list->rows[list->count++] = *row;
+    list->tokens += row->length;
+}
+
+static void close_dataset(struct open_dataset *dataset)
+{
+    if (dataset->is_open)
+        token_file_close(&dataset->file);
+    dataset->is_open = false;
+}
+
+static int open_dataset(struct open_dataset *dataset, const struct job *job, size_t index)
+{
+    if (dataset->is_open && dataset->index == index)
+        return STATUS_OK;
+    close_dataset(dataset);
+    AUTO_FREE char *path = job_dataset_path(job, index);
+    TRY(token_file_open(path, &dataset->file));
+    dataset->is_open = true;
+    dataset->index = index;
+    return STATUS_OK;
+}
+
+static int list_step(struct batches *batches, const struct job *job,
+                     const Lazylora__BatchRequest *request, struct row_list *list)
+{
+    struct schedule *schedule = &batches->schedule;
+    const struct token_file *file = &batches->trained.file;
+    if (!batches->trained.is_open || batches->trained.index != request->dataset) {
+        TRY(open_dataset(&batches->trained, job, request->dataset));
+        if (!file->totals.label_tokens)
+            return FAIL("%s has no label to train on", file->path);
+        schedule_close(schedule);
+        schedule_open(schedule, file, field_size(job->layout, "batch_tokens"),
+                      field_size(job->settings, "seed"), !field_true(job->settings, "no_shuffle"));
+    }
+    schedule_seek(schedule, request->step);
+    for (size_t i = 0; i < schedule->row_count; i++) {
+        struct token_row row;
+        TRY(token_file_row(file, schedule->rows[i], &row));
+        add_row(list, schedule->rows[i], &row);
+    }
+    return STATUS_OK;
+}
+
+/* A first row that is over the limit comes alone, so that no row is ever passed over. */
+static int list_in_order(struct batches *batches, const struct job *job,
+                         const Lazylora__BatchRequest *request, struct row_list *list)
+{
+    TRY(open_dataset(&batches->other, job, request->dataset));
+    const struct token_file *file = &batches->other.file;
+    const size_t limit = size_min(request->max_tokens, BATCH_TOKEN_LIMIT);
+    for (uint64_t number = request->first_row; number < file->totals.rows; number++) {
+        struct token_row row;
+        TRY(token_file_row(file, number, &row));
+        if (list->count > 0 && list->tokens + row.length > limit)
+            break;
+        add_row(list, number, &row);
+    }
+    return STATUS_OK;
+}
+
+static int send_rows(const struct token_file *file, const struct row_list *list, struct bus *server)
+{
+    AUTO_FREE uint32_t *lengths = allocate(list->count, sizeof *lengths);
+    AUTO_FREE uint32_t *label_bytes = allocate(list->count, sizeof *label_bytes);
+    AUTO_FREE int32_t *ids = allocate(list->tokens, sizeof *ids);
+    AUTO_FREE int32_t *labels = allocate(list->tokens, sizeof *labels);
+    for (size_t i = 0, token = 0; i < list->count; token += lengths[i++]) {
+        lengths[i] = list->rows[i].length;
+        label_bytes[i] = list->rows[i].label_bytes;
+        TRY(token_file_read(file, &list->rows[i], ids + token, labels + token));
+    }
+    Lazylora__Batch batch = LAZYLORA__BATCH__INIT;
+    batch.n_rows = batch.n_lengths = batch.n_label_bytes = list->count;
+    batch.n_ids = batch.n_labels = list->tokens;
+    batch.rows = list->numbers;
+    batch.lengths = lengths;
+    batch.label_bytes = label_bytes;
+    batch.ids = (uint32_t *)ids;
+    batch.labels = labels;
+    return bus_send(server, MESSAGE(BATCH, .batch = &batch));
+}
+
+int batches_answer(struct batches *batches, struct stage *stage, const message_t *message)
+{
+    const Lazylora__BatchRequest *request = message->batch_request;
+    const struct job *job = &stage->job;
+    /* Compute may look one step ahead. */
+    if (request->dataset >= json_array_size(job->datasets) ||
+        request->step > field_size(job->layout, "steps") + 1)
+        return bus_reject(&stage->server, message);
+    __attribute__((cleanup(row_list_free))) struct row_list list = {0};
+    TRY((request->step ? list_step : list_in_order)(batches, job, request, &list));
+    return send_rows(request->step ? &batches->trained.file : &batches->other.file, &list,
+                     &stage->server);
+}
+
+void batches_close(struct batches *batches)
+{
+    schedule_close(&batches->schedule);
+    close_dataset(&batches->trained);
+    close_dataset(&batches->other);
+}

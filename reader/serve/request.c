@@ -1,0 +1,108 @@
+#include "reader/serve/request.h"
+
+#include "proto/base.h"
+#include "reader/checkpoint/shard.h"
+#include "reader/checkpoint/trunk.h"
+
+/* More than an expert, yet little enough that a retry is cheap and a stall shows. */
+enum { TRANSFER_BYTES = 32 << 20 };
+
+struct request *request_create(const struct stage *stage, const Lazylora__Read *read,
+                               const struct unit_layout *layout)
+{
+    const size_t most = layout->room / TRANSFER_BYTES + layout->piece_count;
+    struct request *request = allocate(1, sizeof *request + most * sizeof(struct transfer));
+    uint8_t *room = stage->arena.base + read->offset;
+    *request = (struct request){.read = *read, .layout = *layout, .room = room};
+    memcpy(request->peer, stage->server.peer, sizeof request->peer);
+    for (const struct piece *piece = layout->pieces; piece < layout->pieces + layout->piece_count;
+         piece++)
+        for (size_t done = 0; done < piece->needed; done += TRANSFER_BYTES)
+            request->transfers[request->transfer_count++] = (struct transfer){
+                .shard = piece->shard,
+                .offset = piece->offset + done,
+                .needed = size_min(TRANSFER_BYTES, piece->needed - done),
+                .target = room + piece->at + done,
+                .request = request,
+            };
+    return request;
+}
+
+static int check_scales(const struct request *request, const struct checkpoint *checkpoint,
+                        const struct unit_tensor *tensor)
+{
+    const struct transfer *transfer = request->transfers;
+    while (transfer->shard != tensor->place.shard)
+        transfer++;
+    AUTO_FREE char *path =
+        checkpoint_path(checkpoint, transfer->disk, &checkpoint->shards[transfer->shard]);
+    AUTO_FREE char *name = tensor_id_name(&checkpoint->shape, tensor->id);
+    return shard_check_scales(request->room + tensor->at, tensor->bytes, path, name);
+}
+
+int request_check(const struct request *request, const struct checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < request->layout.tensor_count; i++) {
+        const struct unit_tensor *tensor = &request->layout.tensors[i];
+        if (tensor->id.scales)
+            TRY(check_scales(request, checkpoint, tensor));
+        else if (checkpoint->trunk_sums && !role_is_expert(tensor->id.role))
+            TRY(trunk_verify(checkpoint, tensor->id, tensor->first_row, request->room + tensor->at,
+                             tensor->bytes));
+    }
+    return STATUS_OK;
+}
+
+int request_answer(const struct request *request, const struct shape *shape, struct bus *server)
+{
+    Lazylora__Placement by_role[ROLE_COUNT], *listed[UNIT_TENSOR_LIMIT];
+    for (size_t role = 0; role < ROLE_COUNT; role++)
+        by_role[role] = (Lazylora__Placement)LAZYLORA__PLACEMENT__INIT;
+    Lazylora__ReadDone done = LAZYLORA__READ_DONE__INIT;
+    for (size_t i = 0; i < request->layout.tensor_count; i++) {
+        const struct unit_tensor *tensor = &request->layout.tensors[i];
+        Lazylora__Placement *placement = &by_role[tensor->id.role];
+        if (tensor->id.scales) {
+            placement->scales_offset = request->read.offset + tensor->at;
+            continue;
+        }
+        placement->role = tensor->id.role;
+        placement->dtype = tensor_is_mxfp4(shape, tensor->id) ? DTYPE_MXFP4 : tensor->place.dtype;
+        placement->offset = request->read.offset + tensor->at;
+        listed[done.n_tensors++] = placement;
+    }
+    done.tensors = listed;
+    done.unit = request->read.unit;
+    done.disk = request->read.disk;
+    done.bytes_read = request->layout.room;
+    done.retries = request->retries;
+    return bus_send_to(server, request->peer, MESSAGE(READ_DONE, .read_done = &done));
+}
+
+static bool overlaps(const struct unit_tensor *tensor, const struct transfer *transfer)
+{
+    return tensor->place.shard == transfer->shard &&
+           tensor->place.offset + tensor->bytes > transfer->offset + transfer->done &&
+           tensor->place.offset < transfer->offset + transfer->needed;
+}
+
+int request_unreadable(const struct transfer *transfer, const struct checkpoint *checkpoint)
+{
+    const struct unit_layout *layout = &transfer->request->layout;
+    const struct unit_tensor *first = layout->tensors;
+    const struct unit_tensor *last = layout->tensors + layout->tensor_count - 1;
+    while (first < last && !overlaps(first, transfer))
+        first++;
+    while (last > first && !overlaps(last, transfer))
+        last--;
+    AUTO_FREE char *path =
+        checkpoint_path(checkpoint, transfer->disk, &checkpoint->shards[transfer->shard]);
+    AUTO_FREE char *first_name = tensor_id_name(&checkpoint->shape, first->id);
+    AUTO_FREE char *last_name = tensor_id_name(&checkpoint->shape, last->id);
+    return FAIL("cannot read %s between bytes %ju and %ju (tensor %s%s%s) in %u tries: %s; copy "
+                "the file again, perhaps to another disk, and run the command again",
+                path, (uintmax_t)(transfer->offset + transfer->done),
+                (uintmax_t)(transfer->offset + transfer->needed), first_name,
+                last > first ? " to " : "", last > first ? last_name : "", transfer->failures,
+                strerror(transfer->error));
+}

@@ -1,0 +1,28 @@
+/* One Read that has not yet been answered. */
+#pragma once
+
+#include "proto/stage.h"
+#include "reader/checkpoint/layout.h"
+#include "reader/io/transfer.h"
+
+struct request {
+    LIST_ENTRY(request) link;
+    char peer[PEER_NAME_BYTES];
+    Lazylora__Read read;
+    struct unit_layout layout;
+    const uint8_t *room;
+    uint32_t retries;
+    size_t done_count, transfer_count;
+    struct transfer transfers[]; /* in file order */
+};
+
+/* For the peer that the stage's server last heard. The caller frees. */
+struct request *request_create(const struct stage *stage, const Lazylora__Read *read,
+                               const struct unit_layout *layout);
+
+/* Once every transfer is done: looks for MXFP4 scales of 255, and for damage to the trunk. */
+int request_check(const struct request *request, const struct checkpoint *checkpoint);
+int request_answer(const struct request *request, const struct shape *shape, struct bus *server);
+
+/* The error for a transfer that has failed too often, which names its shard and tensor. */
+int request_unreadable(const struct transfer *transfer, const struct checkpoint *checkpoint);

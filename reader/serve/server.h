@@ -1,0 +1,7 @@
+#pragma once
+
+#include "proto/stage.h"
+
+/* The reader stage's body, for stage_run(). `source` is NULL, or a struct source that stands in
+   for the files' contents. */
+int reader_serve(struct stage *stage, void *source);
