@@ -3,3 +3,14 @@ $(BUILD)/objects/tests/unit/compute/lanes_wide.o $(BUILD)/tidy/tests/unit/comput
 	EXTRA += -Wno-psabi
 $(BUILD)/tools/prepare_dataset: $(call objects,tests/tools/prepare_dataset.c) $(call archives,reader)
 	$(LINK)
+
+
+# The AVX-512 products once more, through SIMDe.
+EMULATED := $(patsubst compute/kernels/avx512/%.c,$(BUILD)/objects/emulated/%.o, \
+	$(wildcard $(addprefix compute/kernels/avx512/,product_*.c decode_*.c)))
+$(BUILD)/objects/emulated/%.o: compute/kernels/avx512/%.c
+	@mkdir -p $(@D)
+	@echo "  CC  $< (emulated)"
+	@$(CC) $(LANGUAGE) -O1 $(SANITIZER) $(ISA_avx2) -Wno-psabi -Werror \
+		-include tests/unit/compute/product_simde.h -MMD -MP -c $< -o $@
+$(BUILD)/units/compute: $(EMULATED)

@@ -51,6 +51,15 @@ static inline float mxfp4_scale(uint8_t scale)
     return value;
 }
 
+static inline struct patch patch_of_rows(struct rows rows)
+{
+    return (struct patch){.dtype = DTYPE_F32,
+                          .data = (const uint8_t *)rows.data,
+                          .rows = rows.count,
+                          .columns = rows.width,
+                          .stride = rows.stride * sizeof(float)};
+}
+
 struct patch patch_of(const struct matrix *weight);
 
 /* The patch fits one panel. Outputs that it lacks, up to the next PANEL_HALF, become zero. */

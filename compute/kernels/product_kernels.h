@@ -9,6 +9,14 @@
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
+/* An array of vectors stays in registers only if every loop over it is unrolled. With a check on
+   every access, that would take minutes to compile. */
+#ifdef __SANITIZE_ADDRESS__
+#define UNROLLED
+#else
+#define UNROLLED _Pragma("GCC unroll 12")
+#endif
+
 enum {
     PANEL_WIDTH = 32,
     PANEL_HALF = PANEL_WIDTH / 2,

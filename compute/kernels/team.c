@@ -9,8 +9,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* Long enough to bridge the gap between two products, short beside a wait for the disk. */
-enum { SPINS_BEFORE_SLEEP = 2000 };
+/* Long enough to bridge the gap between two products, short beside a wait for the disk. It is a
+   time because a pause takes from 10 to 140 cycles, depending on the processor. */
+static const double SPIN_SECONDS = 100e-6;
+enum { SPINS_BETWEEN_CLOCKS = 32 };
 
 /* A counter that threads can sleep on until it moves. */
 struct signal {
@@ -43,15 +45,25 @@ static void signal_raise(struct signal *signal)
         syscall(SYS_futex, &signal->value, FUTEX_WAKE_PRIVATE, INT_MAX, NULL, NULL, 0);
 }
 
-static void signal_await(struct signal *signal, unsigned seen)
+static bool signal_spin(struct signal *signal, unsigned seen)
 {
-    for (int spin = 0; spin < SPINS_BEFORE_SLEEP; spin++) {
+    for (int spin = 0; spin < SPINS_BETWEEN_CLOCKS; spin++) {
         if (atomic_load(&signal->value) != seen)
-            return;
+            return true;
 #ifdef __x86_64__
         __builtin_ia32_pause();
 #endif
     }
+    return false;
+}
+
+static void signal_await(struct signal *signal, unsigned seen)
+{
+    const double deadline = clock_now() + SPIN_SECONDS;
+    do
+        if (signal_spin(signal, seen))
+            return;
+    while (clock_now() < deadline);
     atomic_fetch_add(&signal->sleepers, 1);
     while (atomic_load(&signal->value) == seen)
         syscall(SYS_futex, &signal->value, FUTEX_WAIT_PRIVATE, seen, NULL, NULL, 0);

@@ -2,14 +2,18 @@
      lanes                     a vector of floats, as GCC's vector extension knows them
      lanes_splat(value)
      lanes_step(sum, x, w)     sum + x w, for one step of a panel
-     WHOLE_ROWS, HALF_ROWS     the tallest tiles whose sums fit its registers, at most 12 */
+     WHOLE_ROWS, HALF_ROWS     the tallest tiles whose sums fit its registers, at most TALLEST_TILE
+ */
 #pragma once
 
 #include "compute/kernels/product_kernels.h"
 
-#define UNROLLED _Pragma("GCC unroll 12")
-
-enum { LANES = sizeof(lanes) / sizeof(float), PANEL_VECTORS = PANEL_WIDTH / LANES, SPIN_SUMS = 12 };
+enum {
+    LANES = sizeof(lanes) / sizeof(float),
+    PANEL_VECTORS = PANEL_WIDTH / LANES,
+    TALLEST_TILE = 12,
+    SPIN_SUMS = 12,
+};
 
 typedef float unaligned_lanes __attribute__((vector_size(sizeof(lanes)), aligned(4), may_alias));
 
@@ -38,7 +42,7 @@ ALWAYS_INLINE void tile_step(lanes sums[][PANEL_VECTORS], const float *x, size_t
 /* `rows` and `vectors` are constants, so that the sums live in registers. */
 ALWAYS_INLINE void tile_multiply(const struct tile *tile, size_t rows, size_t vectors)
 {
-    lanes sums[HALF_ROWS][PANEL_VECTORS];
+    lanes sums[TALLEST_TILE][PANEL_VECTORS];
     UNROLLED
     for (size_t row = 0; row < rows; row++) {
         UNROLLED

@@ -8,8 +8,6 @@
 #include <immintrin.h>
 #include <pthread.h>
 
-#define UNROLLED _Pragma("GCC unroll 8")
-
 ALWAYS_INLINE __m128i load_16(const uint8_t *bytes)
 {
     return _mm_loadu_si128((const __m128i_u *)bytes);

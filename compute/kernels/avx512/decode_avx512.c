@@ -8,8 +8,6 @@
 
 #include <immintrin.h>
 
-#define UNROLLED _Pragma("GCC unroll 4")
-
 enum { WORD_CODES = 8, GROUP_WORDS = MXFP4_GROUP / WORD_CODES };
 
 /* Stores the values of the depths 2 `pair` and 2 `pair` + 1, which are exact in bf16. */

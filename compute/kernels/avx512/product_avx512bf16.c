@@ -7,7 +7,7 @@
 typedef __m512 lanes;
 #define lanes_splat _mm512_set1_ps
 #define lanes_step(sum, x, weights) _mm512_dpbf16_ps(sum, (__m512bh)(x), (__m512bh)(weights))
-enum { WHOLE_ROWS = 12, HALF_ROWS = 12 };
+enum { WHOLE_ROWS = 12, HALF_ROWS = 8 };
 
 #include "compute/kernels/tile_loop.h"
 

@@ -25,14 +25,9 @@ static void for_native_kernels(void (*check)(const struct product_kernels *))
     }
 }
 
-static void check_many_products(const struct product_kernels *kernels)
-{
-    check_random_products(kernels, 160);
-}
-
 Test(product, matches_its_definition_at_odd_sizes)
 {
-    for_native_kernels(check_many_products);
+    for_native_kernels(check_random_products);
 }
 
 Test(product, spans_blocks)

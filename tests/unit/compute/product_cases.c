@@ -181,10 +181,10 @@ static struct shape nth_shape(const struct product_kernels *kernels, size_t inde
                           options | (kernels->paired ? PRODUCT_BF16 : 0)};
 }
 
-void check_random_products(const struct product_kernels *kernels, size_t cases)
+void check_random_products(const struct product_kernels *kernels)
 {
     uint64_t seed = 1;
-    for (size_t index = 0; index < cases; index++) {
+    for (size_t index = 0; index < 128; index++) {
         const size_t outputs = random_next(&seed) % 90, depth = random_next(&seed) % 330;
         check_shape(kernels, nth_shape(kernels, index, index % 27, outputs, depth), &seed);
     }
@@ -199,9 +199,10 @@ void check_large_products(const struct product_kernels *kernels)
 {
     uint64_t seed = 2;
     check_shape(kernels, nth_shape(kernels, 2, 530, 35, 131), &seed);
-    check_shape(kernels, nth_shape(kernels, 1, 4, 1100, 261), &seed);
+    check_shape(kernels, nth_shape(kernels, 1, 4, 1600, 261), &seed);
     check_shape(kernels, nth_shape(kernels, 0, 5, 40, 7168), &seed);
     check_shape(kernels, nth_shape(kernels, 11, 140, 1100, 5), &seed);
+    check_shape(kernels, nth_shape(kernels, 10, 70, 1616, 16), &seed);
 }
 
 void check_rows_are_independent(const struct product_kernels *kernels)

@@ -4,7 +4,7 @@
 #include "compute/kernels/product_kernels.h"
 
 /* Against sums in double precision and the portable kernels, and 2 and 3 threads against 1. */
-void check_random_products(const struct product_kernels *kernels, size_t cases);
+void check_random_products(const struct product_kernels *kernels);
 /* Sizes that take several blocks in each direction. */
 void check_large_products(const struct product_kernels *kernels);
 /* A row's result is the same alone as among others. */
