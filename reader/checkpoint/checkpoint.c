@@ -9,6 +9,13 @@
 
 #include <xxhash.h>
 
+const struct flag CHECKPOINT_FLAGS[] = {
+    {"model", FLAG_PATH, "DIR", .environment = "LAZYLORA_MODEL_DIR", .required = true,
+     .repeats = true, .help = "the checkpoint's folder, or one of several with shards or copies"},
+    {"json", FLAG_SWITCH, .help = "print the result as JSON"},
+    {0},
+};
+
 /* Stored runs and trunks depend on exactly what goes into this. */
 static uint64_t fingerprint_of(const struct checkpoint *checkpoint)
 {

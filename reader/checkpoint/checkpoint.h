@@ -1,6 +1,7 @@
 /* A checkpoint's catalogue: where each tensor that the model needs lies, and on which disks. */
 #pragma once
 
+#include "proto/flags.h"
 #include "reader/checkpoint/names.h"
 #include "reader/checkpoint/problems.h"
 
@@ -40,6 +41,9 @@ struct checkpoint {
     uint64_t fingerprint;
     uint64_t **trunk_sums; /* by dense tensor number, if there is a trunk */
 };
+
+/* --model and --json, for the commands that look after a checkpoint. */
+extern const struct flag CHECKPOINT_FLAGS[];
 
 /* Reads what the settings "model", "trunk" and "max_read_rate" name. The catalogue is complete
    only if this adds no error to `problems`, and is to be closed either way. */

@@ -10,7 +10,7 @@
 #include <xxhash.h>
 
 /* A small shard is hashed whole. In a large one, each sample costs a hard disk a seek. */
-enum { SMALL_SHARD_BYTES = 4 << 20, SAMPLES = 2, SAMPLE_BYTES = 16 << 10, TRIES = 8 };
+enum { SMALL_SHARD_BYTES = 4 << 20, SAMPLE_BYTES = 16 << 10, TRIES = 8 };
 static const double FIRST_PAUSE_SECONDS = 0.002;
 
 static bool should_retry(int status, unsigned *tries)
@@ -61,6 +61,11 @@ int shard_identity(int fd, const char *path, const struct shard *shard, uint64_t
     return hash_start(fd, path, shard, identity);
 }
 
+bool shard_entry_is_scales(const struct tensor_entry *entry)
+{
+    return entry->dtype == DTYPE_U8 && strstr(entry->name, ".weight_scale");
+}
+
 int shard_check_scales(const uint8_t *scales, size_t count, const char *path, const char *tensor)
 {
     if (!memchr(scales, MXFP4_SCALE_NAN, count))
@@ -79,27 +84,45 @@ static int sample(int fd, const char *path, const struct tensor_entry *entry, ui
     if (shard_read(fd, data, bytes, offset, path) != STATUS_OK)
         return FAIL("%s, in tensor %s", error_message(), entry->name);
     *digest = XXH3_64bits_withSeed(data, bytes, *digest);
-    const bool is_scales = entry->dtype == DTYPE_U8 && strstr(entry->name, ".weight_scale");
-    return is_scales ? shard_check_scales(data, bytes, path, entry->name) : STATUS_OK;
+    return shard_entry_is_scales(entry) ? shard_check_scales(data, bytes, path, entry->name)
+                                        : STATUS_OK;
+}
+
+static size_t float_bytes(const struct tensor_entry *entry)
+{
+    return entry->dtype == DTYPE_U8 ? 0 : entry->bytes;
+}
+
+/* A model with an adapter merged in differs only in some dense matrices. Each shard is sampled at
+   a spot of its own among them, so that over the layers every kind has its turn. */
+static int sample_dense(int fd, const char *path, const struct tensor_table *table,
+                        uint64_t *digest)
+{
+    uint64_t total = 0;
+    for (size_t i = 0; i < table->count; i++)
+        total += float_bytes(&table->entries[i]);
+    if (!total)
+        return STATUS_OK;
+    const struct tensor_entry *entry = table->entries;
+    uint64_t spot = *digest % total;
+    for (; spot >= float_bytes(entry); entry++)
+        spot -= float_bytes(entry);
+    return sample(fd, path, entry, entry->offset + spot, SAMPLE_BYTES, digest);
 }
 
 static int hash_weights(int fd, const char *path, const struct tensor_table *table,
                         uint64_t *digest)
 {
-    const uint64_t data_bytes = table->file_bytes - table->data_offset;
+    const bool is_small = table->file_bytes <= SMALL_SHARD_BYTES;
     for (size_t i = 0; i < table->count; i++) {
         const struct tensor_entry *entry = &table->entries[i];
-        if (data_bytes <= SMALL_SHARD_BYTES) {
+        if (is_small)
             TRY(sample(fd, path, entry, entry->offset, SMALL_SHARD_BYTES, digest));
-            continue;
-        }
-        for (size_t part = 1; part <= SAMPLES; part++) {
-            const uint64_t offset = table->data_offset + data_bytes / SAMPLES * part - SAMPLE_BYTES;
-            if (offset >= entry->offset && offset < entry->offset + entry->bytes)
-                TRY(sample(fd, path, entry, offset, SAMPLE_BYTES, digest));
-        }
+        else if (entry->offset + entry->bytes == table->file_bytes) /* a download ends here */
+            TRY(sample(fd, path, entry, table->file_bytes - size_min(entry->bytes, SAMPLE_BYTES),
+                       SAMPLE_BYTES, digest));
     }
-    return STATUS_OK;
+    return is_small ? STATUS_OK : sample_dense(fd, path, table, digest);
 }
 
 static int cannot_open(const char *path)

@@ -17,5 +17,6 @@ int shard_examine(const char *path, struct shard *shard, struct tensor_table *ta
 /* Hashes the start of the file, from the disk itself and not from the page cache. */
 int shard_identity(int fd, const char *path, const struct shard *shard, uint64_t *identity);
 
+bool shard_entry_is_scales(const struct tensor_entry *entry);
 /* Bad input if the tensor's `count` MXFP4 scales at `scales` hold a NaN. */
 int shard_check_scales(const uint8_t *scales, size_t count, const char *path, const char *tensor);

@@ -56,14 +56,15 @@ static int attach(struct checkpoint *checkpoint, const char *folder, struct tens
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return REFUSE("%s has no finished trunk (" TRUNK_NAME ": %m)", folder);
+    struct shard examined = {.disks = 1U << checkpoint->folder_count, .needed = true};
+    TRY(shard_examine(path, &examined, table));
+    TRY(check_metadata(checkpoint, path, table->metadata));
     struct shard *shard = folders_shard(checkpoint, TRUNK_NAME);
     if (!shard)
         return REFUSE("a model of %d shards cannot have a trunk", SHARD_LIMIT);
-    shard->disks = 1U << checkpoint->folder_count;
-    shard->needed = true;
+    examined.name = shard->name;
+    *shard = examined;
     checkpoint->folders[checkpoint->folder_count++].path = text_printf("%s", folder);
-    TRY(shard_examine(path, shard, table));
-    TRY(check_metadata(checkpoint, path, table->metadata));
 
     const size_t limit = tensor_dense_limit(&checkpoint->shape);
     checkpoint->trunk_sums = allocate(limit, sizeof *checkpoint->trunk_sums);
@@ -92,13 +93,16 @@ int trunk_verify(const struct checkpoint *checkpoint, struct tensor_id id, size_
     const size_t span = rows * tensor_extent(shape, id).columns *
                         dtype_bytes(checkpoint_place(checkpoint, id)->dtype);
     const uint64_t *sum = checkpoint->trunk_sums[tensor_number(shape, id)] + first_row / rows;
-    for (size_t done = 0; done < bytes; done += span) {
-        if (XXH3_64bits(data + done, span) == *sum++)
-            continue;
-        AUTO_FREE char *name = tensor_id_name(shape, id);
-        return FAIL("%s/" TRUNK_NAME " is damaged: tensor %s fails its checksum; mend it with "
-                    "'lazylora trunk', or leave out --trunk",
-                    checkpoint->folders[checkpoint->folder_count - 1].path, name);
-    }
+    for (size_t done = 0; done < bytes; done += span)
+        if (XXH3_64bits(data + done, span) != *sum++)
+            return trunk_damaged(checkpoint, id);
     return STATUS_OK;
+}
+
+int trunk_damaged(const struct checkpoint *checkpoint, struct tensor_id id)
+{
+    AUTO_FREE char *name = tensor_id_name(&checkpoint->shape, id);
+    return FAIL("%s/" TRUNK_NAME " is damaged: tensor %s fails its checksum; mend it with "
+                "'lazylora trunk', or leave out --trunk",
+                checkpoint->folders[checkpoint->folder_count - 1].path, name);
 }

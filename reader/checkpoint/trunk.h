@@ -1,5 +1,5 @@
-/* The trunk: every tensor but the routed experts, in one safetensors file and in the order of
-   their use. docs/formats.md has the layout. */
+/* The trunk: every tensor but the routed experts, in one safetensors file where each unit is one
+   run of bytes. docs/formats.md has the layout. */
 #pragma once
 
 #include "reader/checkpoint/checkpoint.h"
@@ -20,3 +20,5 @@ int trunk_attach(struct checkpoint *checkpoint, const char *folder);
 /* Checks `bytes` bytes of a dense tensor, from `first_row`, against the attached trunk's sums. */
 int trunk_verify(const struct checkpoint *checkpoint, struct tensor_id id, size_t first_row,
                  const uint8_t *data, size_t bytes);
+/* The error for a tensor that fails them. */
+int trunk_damaged(const struct checkpoint *checkpoint, struct tensor_id id);

@@ -1,0 +1,16 @@
+/* Reading one file from end to end. */
+#pragma once
+
+#include "proto/progress.h"
+#include "reader/care/sums.h"
+
+#include <stdint.h>
+
+struct scan_progress {
+    struct progress bar;
+    uint64_t done_bytes, total_bytes; /* of all the files */
+};
+
+/* Computes the SHA-256 sum. In a shard it also looks for MXFP4 scales of 255, and an error names
+   the tensor. */
+int scan_file(const char *path, struct scan_progress *progress, char sum[SHA256_DIGITS + 1]);

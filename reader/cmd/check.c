@@ -1,0 +1,105 @@
+#include "proto/base.h"
+#include "proto/fields.h"
+#include "proto/quantity.h"
+#include "reader/care/deep.h"
+
+#include <inttypes.h>
+
+static const struct flag FLAGS[] = {
+    {"trunk", FLAG_PATH, "DIR", .environment = "LAZYLORA_TRUNK_DIR",
+     .help = "a trunk to check against the model"},
+    {"deep", FLAG_SWITCH,
+     .help = "read every byte, and compare sums from SHA256SUMS or Hugging Face's records; the "
+             "same command again goes on where it stopped"},
+    {"restart", FLAG_SWITCH, .help = "with --deep, forget what an earlier attempt has read"},
+    {0},
+};
+
+static const struct command COMMAND = {
+    "lazylora check",
+    "Lists everything that is wrong with a checkpoint, each with its remedy.",
+    "lazylora check --model /mnt/usb/Kimi-K3 --deep",
+    .tables = {CHECKPOINT_FLAGS, FLAGS},
+};
+
+static void look_for_tokenizer(const struct checkpoint *checkpoint, struct problems *problems)
+{
+    static const char *const names[] = {"tiktoken.model", "tokenizer_config.json"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (!checkpoint_folder_with(checkpoint, names[i]))
+            problem_minor(problems,
+                          "%s/%s is missing; without the tokenizer, jobs take only token ids",
+                          checkpoint->folders[0].path, names[i]);
+}
+
+static json_t *describe(const struct checkpoint *checkpoint, const struct problems *problems)
+{
+    size_t shards = 0, bytes = 0;
+    for (size_t i = 0; i < checkpoint->shard_count - (checkpoint->trunk_sums != NULL); i++) {
+        shards += checkpoint->shards[i].needed;
+        bytes += checkpoint->shards[i].needed ? checkpoint->shards[i].bytes : 0;
+    }
+    AUTO_FREE char *fingerprint =
+        problems->count ? NULL : text_printf("%016" PRIx64, checkpoint->fingerprint);
+    json_t *report =
+        json_pack("{s:b, s:O, s:O, s:s?}", "ok", problems->count == 0, "problems", problems->errors,
+                  "warnings", problems->warnings, "fingerprint", fingerprint);
+    field_set_size(report, "problem_count", problems->count);
+    field_set_size(report, "layers", checkpoint->shape.layers);
+    field_set_size(report, "shards", shards);
+    field_set_size(report, "bytes", bytes);
+    return report;
+}
+
+static void print_report(const json_t *report, const struct problems *problems)
+{
+    problems_warn(problems);
+    const size_t listed = json_array_size(problems->errors);
+    for (size_t i = 0; i < listed; i++)
+        puts(json_string_value(json_array_get(problems->errors, i)));
+    if (listed < problems->count)
+        printf("and %zu more\n", problems->count - listed);
+    const json_t *deep = json_object_get(report, "deep");
+    if (json_is_object(deep))
+        printf("read %zu files (%zu of them in an earlier attempt); %zu had a sum to compare\n",
+               field_size(deep, "files"), field_size(deep, "remembered"),
+               field_size(deep, "compared"));
+    if (!problems->count)
+        printf("ok: %zu layers in %zu shards, %s, fingerprint %s\n", field_size(report, "layers"),
+               field_size(report, "shards"), quantity_bytes(field_real(report, "bytes")).text,
+               field_text(report, "fingerprint"));
+}
+
+static int run(int argc, char **argv)
+{
+    json_auto_t *flags = NULL, *deep = NULL;
+    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    AUTO_PROBLEMS struct problems problems = problems_none();
+    AUTO_CHECKPOINT struct checkpoint checkpoint;
+    checkpoint_inspect(flags, &checkpoint, &problems);
+    if (!checkpoint.shard_count)
+        return problems_status(&problems);
+    look_for_tokenizer(&checkpoint, &problems);
+    if (field_true(flags, "deep")) {
+        const struct deep_tally tally =
+            deep_check(&checkpoint, field_true(flags, "restart"), &problems);
+        deep = json_pack("{s:i, s:i, s:i}", "files", (int)tally.files, "remembered",
+                         (int)tally.remembered, "compared", (int)tally.compared);
+    }
+    json_auto_t *report = describe(&checkpoint, &problems);
+    json_object_set(report, "deep", deep ? deep : json_null());
+    if (field_true(flags, "json")) {
+        json_dumpf(report, stdout, 0);
+        putchar('\n');
+    } else {
+        print_report(report, &problems);
+    }
+    return problems.count
+               ? FAIL("the model has %zu problem%s", problems.count, problems.count == 1 ? "" : "s")
+               : STATUS_OK;
+}
+
+int main(int argc, char **argv)
+{
+    return error_finish(run(argc, argv));
+}

@@ -1,0 +1,47 @@
+#include "proto/fields.h"
+#include "proto/flags.h"
+#include "proto/quantity.h"
+#include "reader/care/pack.h"
+
+#include <signal.h>
+
+static const struct flag FLAGS[] = {
+    {"out", FLAG_PATH, "DIR", .environment = "LAZYLORA_TRUNK_DIR", .required = true,
+     .help = "the trunk's folder, on a fast disk"},
+    {0},
+};
+
+static const struct command COMMAND = {
+    "lazylora trunk",
+    "Packs the dense weights into one file, for --trunk. The same command again goes on where it\n"
+    "stopped, or verifies and mends a finished trunk.",
+    "lazylora trunk --model /mnt/usb/Kimi-K3 --out /nvme/k3-trunk",
+    .tables = {CHECKPOINT_FLAGS, FLAGS},
+};
+
+static int run(int argc, char **argv)
+{
+    json_auto_t *flags = NULL;
+    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    AUTO_CHECKPOINT struct checkpoint checkpoint;
+    TRY(checkpoint_open(flags, &checkpoint));
+    struct packed packed;
+    TRY(trunk_pack(&checkpoint, field_text(flags, "out"), &packed));
+    json_auto_t *result = json_pack("{s:s}", "out", field_text(flags, "out"));
+    field_set_size(result, "bytes", packed.bytes);
+    field_set_size(result, "bytes_copied", packed.copied);
+    if (field_true(flags, "json"))
+        json_dumpf(result, stdout, 0);
+    else
+        printf("%s: a trunk of %s, of which %s was copied now; use it with --trunk",
+               field_text(flags, "out"), quantity_bytes((double)packed.bytes).text,
+               quantity_bytes((double)packed.copied).text);
+    putchar('\n');
+    return STATUS_OK;
+}
+
+int main(int argc, char **argv)
+{
+    signal(SIGXFSZ, SIG_IGN);
+    return error_finish(run(argc, argv));
+}
