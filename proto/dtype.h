@@ -18,6 +18,8 @@ enum dtype {
     DTYPE_I32,
     DTYPE_U32,
     DTYPE_I64,
+    DTYPE_F8_E4M3,
+    DTYPE_F8_E5M2,
     DTYPE_COUNT,
 };
 
@@ -29,11 +31,15 @@ size_t dtype_bytes(enum dtype dtype); /* of one value; 0 for MXFP4 and DTYPE_OTH
 
 static inline bool dtype_is_float(enum dtype dtype)
 {
-    return dtype >= DTYPE_F32 && dtype <= DTYPE_F64;
+    return (dtype >= DTYPE_F32 && dtype <= DTYPE_F64) || dtype == DTYPE_F8_E4M3 ||
+           dtype == DTYPE_F8_E5M2;
 }
 
 /* Converts `count` values of any type with a size. `source` may be unaligned. */
 void dtype_to_float(float *target, const void *source, enum dtype dtype, size_t count);
+
+/* Rounds `count` values to F32, BF16 or F16. */
+void dtype_from_float(void *target, const float *source, enum dtype dtype, size_t count);
 
 static inline float bf16_to_float(uint16_t half)
 {

@@ -91,11 +91,17 @@ static int by_name(const void *a, const void *b)
     return strcmp(((const struct tensor_entry *)a)->name, ((const struct tensor_entry *)b)->name);
 }
 
+void tensor_table_sort_by_offset(struct tensor_table *table)
+{
+    if (table->count)
+        qsort(table->entries, table->count, sizeof *table->entries, by_offset);
+}
+
 static int check_placement(struct tensor_table *table, const char *path)
 {
     if (!table->count)
         return STATUS_OK;
-    qsort(table->entries, table->count, sizeof *table->entries, by_offset);
+    tensor_table_sort_by_offset(table);
     uint64_t end = 0;
     for (size_t i = 0; i < table->count; i++) {
         const struct tensor_entry *entry = &table->entries[i];
@@ -193,41 +199,54 @@ int tensor_read_floats(int fd, const char *path, const struct tensor_entry *entr
     return STATUS_OK;
 }
 
-static char *header_text(struct tensor_table *table)
+/* Takes over `value`. */
+static bool print_member(FILE *stream, const char *name, json_t *value)
 {
-    json_auto_t *header = json_object();
-    if (table->metadata)
-        json_object_set(header, "__metadata__", table->metadata);
-    uint64_t end = 0;
-    for (size_t i = 0; i < table->count; i++) {
+    json_auto_t *member = json_pack("{s:o}", name, value);
+    return member && fputc(ftell(stream) ? ',' : '{', stream) != EOF &&
+           json_dumpf(member, stream, JSON_COMPACT | JSON_EMBED) == 0;
+}
+
+/* Member by member: as one JSON value, a header that lists every expert would take ten times the
+   memory. Sets each offset from the start of the data. */
+static bool print_header(FILE *stream, struct tensor_table *table)
+{
+    bool sound =
+        !table->metadata || print_member(stream, "__metadata__", json_incref(table->metadata));
+    table->file_bytes = 0;
+    for (size_t i = 0; i < table->count && sound; i++) {
         struct tensor_entry *entry = &table->entries[i];
         json_t *shape = json_array();
         for (size_t axis = 0; axis < entry->axis_count; axis++)
             json_array_append_new(shape, json_integer((json_int_t)entry->axes[axis]));
-        entry->offset = end;
-        end += entry->bytes;
-        json_object_set_new(header, entry->name,
-                            json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_name(entry->dtype),
-                                      "shape", shape, "data_offsets", (json_int_t)entry->offset,
-                                      (json_int_t)end));
+        entry->offset = table->file_bytes;
+        table->file_bytes += entry->bytes;
+        sound = print_member(stream, entry->name,
+                             json_pack("{s:s, s:o, s:[II]}", "dtype", dtype_name(entry->dtype),
+                                       "shape", shape, "data_offsets", (json_int_t)entry->offset,
+                                       (json_int_t)table->file_bytes));
     }
-    table->file_bytes = end;
-    return json_dumps(header, JSON_COMPACT);
+    fputs(ftell(stream) ? "}" : "{}", stream);
+    fprintf(stream, "%*s", (int)(-ftell(stream) & (LENGTH_BYTES - 1)), "");
+    return sound && !ferror(stream);
 }
 
 int safetensors_write_table(int fd, const char *path, struct tensor_table *table)
 {
-    AUTO_FREE char *text = header_text(table);
-    const uint64_t length = text ? round_up(strlen(text), LENGTH_BYTES) : 0;
-    if (!text || length > SAFETENSORS_HEADER_LIMIT)
+    AUTO_FREE char *text = NULL;
+    size_t length = 0;
+    FILE *stream = open_memstream(&text, &length);
+    const bool printed = stream && print_header(stream, table);
+    if ((stream && fclose(stream) != 0) || !printed)
+        return FAIL("cannot encode the header of %s", path);
+    if (length > SAFETENSORS_HEADER_LIMIT)
         return FAIL("%s would have more tensors than a safetensors header can list", path);
-    AUTO_FREE char *padded = text_printf("%-*s", (int)length, text);
     table->data_offset = LENGTH_BYTES + length;
     table->file_bytes += table->data_offset;
-    table->header_hash = XXH3_64bits(padded, length);
+    table->header_hash = XXH3_64bits(text, length);
     for (size_t i = 0; i < table->count; i++)
         table->entries[i].offset += table->data_offset;
-    TRY(file_write_at(fd, &length, sizeof length, 0, path));
-    TRY(file_write_at(fd, padded, length, LENGTH_BYTES, path));
-    return ftruncate(fd, (off_t)table->file_bytes) ? FAIL("cannot write %s: %m", path) : STATUS_OK;
+    TRY(file_write_at(fd, &(uint64_t){length}, LENGTH_BYTES, 0, path));
+    TRY(file_write_at(fd, text, length, LENGTH_BYTES, path));
+    return ftruncate(fd, (off_t)table->file_bytes) ? file_cannot_write(path) : STATUS_OK;
 }

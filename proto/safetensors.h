@@ -26,6 +26,8 @@ struct tensor_table {
    needs and overlaps no other. `path` is for messages, which name what is wrong and where. */
 int safetensors_read_table(int fd, const char *path, struct tensor_table *table);
 const struct tensor_entry *tensor_table_find(const struct tensor_table *table, const char *name);
+/* Into file order, after which tensor_table_find() no longer works. */
+void tensor_table_sort_by_offset(struct tensor_table *table);
 void tensor_table_free(struct tensor_table *table);
 
 size_t tensor_values(const struct tensor_entry *entry);

@@ -13,8 +13,8 @@ struct extent factor_extent(const struct adapter *adapter, size_t layer, enum ro
                               : (struct extent){module.rows, adapter->spec.rank};
 }
 
-static size_t factor_floats(const struct adapter *adapter, size_t layer, enum role role,
-                            enum factor factor)
+size_t factor_floats(const struct adapter *adapter, size_t layer, enum role role,
+                     enum factor factor)
 {
     const struct extent extent = factor_extent(adapter, layer, role, factor);
     return extent.rows * extent.columns;
@@ -108,6 +108,17 @@ void block_next(const struct adapter *adapter, struct block *block)
         block->factor = block->factor == FACTOR_A ? FACTOR_B : FACTOR_A;
     }
     settle(adapter, block);
+}
+
+struct block block_first_of_matrix(const struct adapter *adapter, size_t layer, enum role role,
+                                   enum factor factor, size_t expert)
+{
+    const size_t part =
+        role_is_expert(role) ? 1 + adapter_group(&adapter->spec, adapter->shape, expert) : 0;
+    struct block block = block_first(adapter, layer, part);
+    while (block.count && (block.role != role || block.factor != factor))
+        block_next(adapter, &block);
+    return block;
 }
 
 uint64_t block_checksum(const struct block *block, size_t step, const float *values, size_t count)

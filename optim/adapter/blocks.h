@@ -40,9 +40,14 @@ uint64_t adapter_roles(const struct adapter *adapter);
 
 struct extent factor_extent(const struct adapter *adapter, size_t layer, enum role role,
                             enum factor factor);
+size_t factor_floats(const struct adapter *adapter, size_t layer, enum role role,
+                     enum factor factor);
 
 /* The first block of a part, or else of the next part that adapts something. */
 struct block block_first(const struct adapter *adapter, size_t layer, size_t part);
+/* The first block of a matrix that the adapter has. `expert` only counts for routed experts. */
+struct block block_first_of_matrix(const struct adapter *adapter, size_t layer, enum role role,
+                                   enum factor factor, size_t expert);
 void block_next(const struct adapter *adapter, struct block *block);
 
 static inline bool block_in_part(const struct block *block, size_t layer, size_t part)

@@ -1,6 +1,5 @@
 #include "optim/adapter/file.h"
 
-#include "optim/adapter/keys.h"
 #include "proto/base.h"
 #include "proto/progress.h"
 
@@ -104,6 +103,20 @@ int adapter_file_read(struct adapter_file *file, const struct block *block, floa
                   file->file.path, name);
 }
 
+int adapter_file_read_matrix(struct adapter_file *file, const struct key *key, float **values)
+{
+    const struct adapter *adapter = &file->adapter;
+    const size_t floats = factor_floats(adapter, key->layer, key->role, key->factor);
+    *values = allocate(floats, sizeof **values);
+    struct block block =
+        block_first_of_matrix(adapter, key->layer, key->role, key->factor, key->expert);
+    for (size_t done = 0; done < floats; block_next(adapter, &block)) {
+        TRY(adapter_file_read(file, &block, *values + done));
+        done += block.count;
+    }
+    return STATUS_OK;
+}
+
 int adapter_file_fingerprint(struct adapter_file *file, char fingerprint[static FINGERPRINT_BYTES])
 {
     const struct adapter *adapter = &file->adapter;
@@ -122,22 +135,24 @@ int adapter_file_fingerprint(struct adapter_file *file, char fingerprint[static 
     return status;
 }
 
+void adapter_table_add(struct tensor_table *table, const struct adapter *adapter,
+                       const struct key *key, enum dtype dtype, size_t stacked)
+{
+    AUTO_FREE char *name = key_text(adapter->shape, key);
+    const struct extent extent = factor_extent(adapter, key->layer, key->role, key->factor);
+    const size_t axes[] = {stacked, extent.rows, extent.columns};
+    const size_t axis_count = role_is_expert(key->role) && !key->numbered ? 3 : 2;
+    tensor_table_add(table, name, dtype, axis_count, axes + COUNT_OF(axes) - axis_count);
+}
+
 int adapter_file_create(struct adapter_file *file, const char *path, const struct adapter *adapter)
 {
     json_auto_t *config = adapter_config_of(adapter, false);
     *file = (struct adapter_file){.adapter = *adapter, .config.hash = adapter_config_hash(config)};
     TRY(bulk_create(&file->file, path));
     struct tensor_table table = {.metadata = json_pack("{s:s}", "format", "pt")};
-    for (struct block block = block_first(adapter, 0, 0); block.count;
-         block_next(adapter, &block)) {
-        if (block.first || block_group(&block))
-            continue;
-        AUTO_FREE char *name = block_tensor_name(adapter, &block);
-        const struct extent extent = factor_extent(adapter, block.layer, block.role, block.factor);
-        const size_t axes[] = {adapter->spec.groups, extent.rows, extent.columns};
-        const size_t axis_count = role_is_expert(block.role) ? 3 : 2;
-        tensor_table_add(&table, name, DTYPE_F32, axis_count, axes + 3 - axis_count);
-    }
+    for (struct key key = key_first(adapter); key_exists(adapter, &key); key_next(adapter, &key))
+        adapter_table_add(&table, adapter, &key, DTYPE_F32, adapter->spec.groups);
     return take_table(file, &table, safetensors_write_table(file->file.fd, path, &table));
 }
 

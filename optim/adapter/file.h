@@ -4,6 +4,7 @@
 #include "optim/adapter/bulk.h"
 #include "optim/adapter/config.h"
 #include "optim/adapter/index.h"
+#include "optim/adapter/keys.h"
 
 #define ADAPTER_MODEL_NAME "adapter_model.safetensors"
 
@@ -26,6 +27,8 @@ void adapter_file_close(struct adapter_file *file);
 int adapter_file_open(struct adapter_file *file, const char *folder, const struct shape *shape);
 /* Refuses a value that is not finite. */
 int adapter_file_read(struct adapter_file *file, const struct block *block, float *values);
+/* The whole of one matrix, which the caller frees even after a failure. */
+int adapter_file_read_matrix(struct adapter_file *file, const struct key *key, float **values);
 /* Reads every value, and hashes them with the scale. */
 int adapter_file_fingerprint(struct adapter_file *file, char fingerprint[static FINGERPRINT_BYTES]);
 
@@ -33,6 +36,10 @@ int adapter_file_fingerprint(struct adapter_file *file, char fingerprint[static 
    then bulk_finish() its `file`. */
 int adapter_file_create(struct adapter_file *file, const char *path, const struct adapter *adapter);
 int adapter_file_write(struct adapter_file *file, const struct block *block, const float *values);
+
+/* Lists a tensor. For routed experts with no number, it is a stack of `stacked` matrices. */
+void adapter_table_add(struct tensor_table *table, const struct adapter *adapter,
+                       const struct key *key, enum dtype dtype, size_t stacked);
 
 /* The name of the tensor that holds the block in our own files. The caller frees. */
 char *block_tensor_name(const struct adapter *adapter, const struct block *block);

@@ -80,12 +80,8 @@ int tensor_index_build(struct tensor_index *index, const struct tensor_table *ta
         if (add_tensor(index, &table->entries[i], adapter) != STATUS_OK)
             return REFUSE("%s: tensor %.300s would not be applied: %s", path,
                           table->entries[i].name, error_message());
-    for (struct key key = {0}; key.layer < index->layers; key.layer++)
-        for (key.role = 0; key.role < ROLE_COUNT; key.role++)
-            for (key.factor = 0; key.factor < FACTOR_COUNT; key.factor++)
-                if (adapter_targets(&adapter->spec, key.layer, key.role))
-                    TRY(check_complete(&index->places[key.layer][key.role][key.factor], key, path,
-                                       adapter));
+    for (struct key key = key_first(adapter); key_exists(adapter, &key); key_next(adapter, &key))
+        TRY(check_complete(&index->places[key.layer][key.role][key.factor], key, path, adapter));
     adapter_count_blocks(adapter);
     return STATUS_OK;
 }

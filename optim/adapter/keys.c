@@ -32,6 +32,28 @@ const char *role_leaf(enum role role)
     return dot ? dot + 1 : role_path(role);
 }
 
+static void skip_absent(const struct adapter *adapter, struct key *key)
+{
+    while (key_exists(adapter, key) && !adapter_targets(&adapter->spec, key->layer, key->role)) {
+        key->role = (key->role + 1) % ROLE_COUNT;
+        key->layer += key->role == 0;
+    }
+}
+
+struct key key_first(const struct adapter *adapter)
+{
+    struct key key = {0};
+    skip_absent(adapter, &key);
+    return key;
+}
+
+void key_next(const struct adapter *adapter, struct key *key)
+{
+    key->role += key->factor == FACTOR_B;
+    key->factor = key->factor == FACTOR_A ? FACTOR_B : FACTOR_A;
+    skip_absent(adapter, key);
+}
+
 char *key_module(const struct shape *shape, const struct key *key)
 {
     if (!key->numbered)
@@ -89,6 +111,23 @@ static char *without_ending(const char *text, enum factor *factor)
     return NULL;
 }
 
+static int parse_module(const struct shape *shape, const char *at, const char *prefix,
+                        struct key *key)
+{
+    const char *layers = shape->nested ? "language_model.model.layers." : "model.layers.";
+    if (!skip_text(&at, prefix) || !skip_text(&at, layers) || !skip_number(&at, &key->layer))
+        return REFUSE(
+            "names for this model begin with %s%sN.; check --model, or rename the tensors", prefix,
+            layers);
+    if (key->layer >= shape->layers)
+        return REFUSE("the model has only %zu layers; check --model", shape->layers);
+    if (!parse_path(at, key) || !role_extent(shape, key->layer, key->role).rows ||
+        (key->numbered && key->expert >= shape->experts))
+        return REFUSE("layer %zu of the model has no such linear module; check --model",
+                      key->layer);
+    return STATUS_OK;
+}
+
 int key_parse(const struct shape *shape, const char *text, struct key *key)
 {
     *key = (struct key){0};
@@ -97,17 +136,15 @@ int key_parse(const struct shape *shape, const char *text, struct key *key)
     AUTO_FREE char *module = without_ending(text, &key->factor);
     if (!module)
         return REFUSE("only lora_A.weight and lora_B.weight are; give a plain LoRA adapter");
-    const char *at = module;
-    const char *start =
-        shape->nested ? PEFT_PREFIX "language_model.model.layers." : PEFT_PREFIX "model.layers.";
-    if (!skip_text(&at, start) || !skip_number(&at, &key->layer))
-        return REFUSE("names for this model begin with %sN.; check --model, or rename the tensors",
-                      start);
-    if (key->layer >= shape->layers)
-        return REFUSE("the model has only %zu layers; check --model", shape->layers);
-    if (!parse_path(at, key) || !role_extent(shape, key->layer, key->role).rows ||
-        (key->numbered && key->expert >= shape->experts))
-        return REFUSE("layer %zu of the model has no such linear module; check --model",
-                      key->layer);
-    return STATUS_OK;
+    return parse_module(shape, module, PEFT_PREFIX, key);
+}
+
+bool key_of_weight(const struct shape *shape, const char *name, struct key *key)
+{
+    *key = (struct key){0};
+    const char *ending = strrchr(name, '.');
+    if (!text_equal(ending, ".weight"))
+        return false;
+    AUTO_FREE char *module = text_printf("%.*s", (int)(ending - name), name);
+    return parse_module(shape, module, "", key) == STATUS_OK;
 }

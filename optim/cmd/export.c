@@ -1,0 +1,87 @@
+#include "optim/export/export.h"
+#include "proto/base.h"
+#include "proto/fields.h"
+#include "proto/files.h"
+#include "proto/flags.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const struct flag FLAGS[] = {
+    {"adapter", FLAG_PATH, "DIR", .required = true, .help = "an adapter's folder, or a run's"},
+    {"model", FLAG_PATH, "DIR", .environment = "LAZYLORA_MODEL_DIR", .required = true,
+     .repeats = true, .help = "the checkpoint; peft and sglang need only its config.json"},
+    {"format", FLAG_CHOICE, "peft|sglang|merged", .required = true,
+     .help = "an adapter for the PEFT library or for SGLang, or a model with the adapter added in"},
+    {"out", FLAG_PATH, "DIR", .required = true, .help = "a new or empty folder"},
+    {"dtype", FLAG_CHOICE, "fp32|bf16", .fallback = "fp32", .help = "of an exported adapter"},
+    {"allow-unproven", FLAG_SWITCH, .help = "export targets that SGLang is not known to apply"},
+    {"json", FLAG_SWITCH, .help = "print the result as JSON"},
+    {0},
+};
+
+static const struct command COMMAND = {"lazylora export",
+                                       "Writes an adapter in the form that another tool loads.",
+                                       "lazylora export --adapter my-run/adapter --model "
+                                       "/mnt/usb/Kimi-K3 --format peft --out for-peft",
+                                       .tables = {FLAGS}};
+
+static int start_describing(const json_t *settings, int output, pid_t *child)
+{
+    const json_t *folders = json_object_get(settings, "model");
+    AUTO_FREE const char **words = allocate(json_array_size(folders) + 4, sizeof *words);
+    size_t count = 0;
+    words[count++] = "lazylora-shape";
+    if (text_equal(field_text(settings, "format"), "merged"))
+        words[count++] = "--check";
+    words[count++] = "--model";
+    for (size_t i = 0; i < json_array_size(folders); i++)
+        words[count++] = json_string_value(json_array_get(folders, i));
+
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+    errno = posix_spawnp(child, words[0], &actions, NULL, (char *const *)words, environ);
+    const int status =
+        errno ? FAIL("cannot start %s: %m; run this as 'lazylora export'", words[0]) : STATUS_OK;
+    posix_spawn_file_actions_destroy(&actions);
+    return status;
+}
+
+/* Only the reader understands config.json, so its program describes the model. */
+static int describe_model(const json_t *settings, struct shape *shape)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) != 0)
+        return FAIL("cannot open a pipe: %m");
+    AUTO_CLOSE int input = ends[0];
+    pid_t child = 0;
+    const int started = start_describing(settings, ends[1], &child);
+    close(ends[1]);
+    TRY(started);
+    json_auto_t *description = json_loadfd(input, 0, NULL);
+    int ending = 0;
+    if (waitpid(child, &ending, 0) < 0 || !WIFEXITED(ending))
+        return FAIL("lazylora-shape was stopped before it described the model");
+    if (WEXITSTATUS(ending) == STATUS_OK)
+        return shape_from_json(description, shape);
+    error_set("%s", ""); /* it has said why */
+    return WEXITSTATUS(ending);
+}
+
+int main(int argc, char **argv)
+{
+    signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then an error like a full disk */
+    json_auto_t *settings = NULL;
+    struct shape shape;
+    int status = flags_parse(&COMMAND, argc, argv, &settings);
+    if (status == STATUS_OK)
+        status = describe_model(settings, &shape);
+    if (status == STATUS_OK)
+        status = export_adapter(settings, &shape);
+    return error_finish(status);
+}

@@ -1,0 +1,100 @@
+#include "optim/export/export.h"
+
+#include "optim/export/destination.h"
+#include "optim/export/expand.h"
+#include "optim/export/merged_model.h"
+#include "proto/base.h"
+#include "proto/fields.h"
+#include "proto/flags.h"
+#include "proto/quantity.h"
+
+#include <stdio.h>
+
+#define NOTABLE_ROUNDING_ERROR 0.25
+
+static int check_targets(const json_t *settings, enum format format, const struct adapter *adapter)
+{
+    AUTO_FREE char *obstacle = format_obstacle(format, adapter);
+    if (!obstacle)
+        return STATUS_OK;
+    if (format == FORMAT_SGLANG && field_true(settings, "allow_unproven")) {
+        warning("%s; start it with --lora-strict-loading, and compare its output", obstacle);
+        return STATUS_OK;
+    }
+    return REFUSE("%s cannot be exported as %s: %s; %s, or train with --targets portable",
+                  field_text(settings, "adapter"), format_name(format), obstacle,
+                  format == FORMAT_SGLANG ? "add --allow-unproven to try it regardless"
+                                          : "choose another --format");
+}
+
+/* The size comes first, so that it shows even when there is no room. */
+static int begin(const json_t *settings, uint64_t bytes, const char *detail,
+                 struct destination *destination)
+{
+    fprintf(field_true(settings, "json") ? stderr : stdout, "Writing %s to %s%s\n",
+            quantity_bytes((double)bytes).text, field_text(settings, "out"), detail);
+    fflush(stdout);
+    return destination_open(destination, field_text(settings, "out"), bytes);
+}
+
+static int export_expanded(const json_t *settings, enum format format, struct adapter_file *source,
+                           json_t *result)
+{
+    const struct expansion expansion = {
+        .source = source,
+        .format = format,
+        .dtype = text_equal(field_text(settings, "dtype"), "bf16") ? DTYPE_BF16 : DTYPE_F32,
+        .model = json_string_value(json_array_get(json_object_get(settings, "model"), 0)),
+    };
+    const uint64_t bytes = expansion_bytes(&expansion);
+    field_set_size(result, "bytes", bytes);
+    struct destination destination;
+    TRY(begin(settings, bytes, "", &destination));
+    return destination_finish(&destination, expansion_write(&expansion, destination.partial_path));
+}
+
+static int export_merged(const json_t *settings, struct adapter_file *source, json_t *result)
+{
+    if (flags_given(settings, "dtype"))
+        return REFUSE("a merged model keeps its weights' own types; leave --dtype out");
+    __attribute__((cleanup(merged_model_free))) struct merged_model model;
+    TRY(merged_model_plan(&model, source, json_object_get(settings, "model")));
+    AUTO_FREE char *detail =
+        text_printf(" (shards: %zu rewritten, %zu linked)", model.rewritten, model.linked);
+    struct destination destination;
+    TRY(begin(settings, model.bytes, detail, &destination));
+    TRY(destination_finish(&destination, merged_model_write(&model, destination.partial_path)));
+
+    field_set_size(result, "bytes", model.bytes);
+    field_set_size(result, "shards_rewritten", model.rewritten);
+    field_set_size(result, "shards_linked", model.linked);
+    field_set_real(result, "rounding_error", model.rounding_error);
+    if (model.rounding_error > NOTABLE_ROUNDING_ERROR)
+        warning("the adapter is so slight that rounding the merged weights is %.0f %% of its "
+                "change; compare the two with 'lazylora eval', or use --format peft",
+                100 * model.rounding_error);
+    return STATUS_OK;
+}
+
+int export_adapter(const json_t *settings, const struct shape *shape)
+{
+    enum format format = 0;
+    while (!text_equal(format_name(format), field_text(settings, "format")))
+        format++;
+    const char *out = field_text(settings, "out");
+    AUTO_ADAPTER struct adapter_file source = {0};
+    TRY(adapter_file_open(&source, field_text(settings, "adapter"), shape));
+    TRY(check_targets(settings, format, &source.adapter));
+    TRY(destination_check(out, json_object_get(settings, "model")));
+    char fingerprint[FINGERPRINT_BYTES];
+    TRY(adapter_file_fingerprint(&source, fingerprint));
+
+    json_auto_t *result = json_pack("{s:s, s:s, s:s}", "format", format_name(format), "out", out,
+                                    "adapter_fingerprint", fingerprint);
+    TRY(format == FORMAT_MERGED ? export_merged(settings, &source, result)
+                                : export_expanded(settings, format, &source, result));
+    AUTO_FREE char *text = field_true(settings, "json") ? json_dumps(result, JSON_COMPACT)
+                                                        : text_printf("Wrote %s", out);
+    puts(text);
+    return STATUS_OK;
+}

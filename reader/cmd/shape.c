@@ -1,0 +1,52 @@
+#include "proto/base.h"
+#include "proto/fields.h"
+#include "proto/flags.h"
+#include "reader/checkpoint/checkpoint.h"
+#include "reader/checkpoint/config.h"
+
+#include <stdio.h>
+
+static const struct flag FLAGS[] = {
+    {"model", FLAG_PATH, "DIR", .environment = "LAZYLORA_MODEL_DIR", .required = true,
+     .repeats = true, .help = "a folder with the model's config.json"},
+    {"check", FLAG_SWITCH, .help = "also require a sound checkpoint"},
+    {0},
+};
+
+static const struct command COMMAND = {"lazylora-shape", "Prints a model's dimensions as JSON.",
+                                       "lazylora-shape --model /mnt/usb/Kimi-K3",
+                                       .tables = {FLAGS}};
+
+static int shape_from_config(const json_t *folders, struct shape *shape)
+{
+    AUTO_FREE char *path = NULL;
+    for (size_t i = 0; i < json_array_size(folders) && !(path && file_exists(path)); i++) {
+        free(path);
+        path = text_printf("%s/config.json", json_string_value(json_array_get(folders, i)));
+    }
+    json_auto_t *config = NULL;
+    TRY(file_load_json(path, &config));
+    AUTO_PROBLEMS struct problems problems = problems_none();
+    config_to_shape(config, path, shape, &problems);
+    return problems_status(&problems);
+}
+
+static int print_shape(const json_t *settings)
+{
+    AUTO_CHECKPOINT struct checkpoint checkpoint = {0};
+    if (field_true(settings, "check"))
+        TRY(checkpoint_open(settings, &checkpoint));
+    else
+        TRY(shape_from_config(json_object_get(settings, "model"), &checkpoint.shape));
+    json_auto_t *shape = shape_to_json(&checkpoint.shape);
+    json_dumpf(shape, stdout, JSON_COMPACT);
+    putchar('\n');
+    return STATUS_OK;
+}
+
+int main(int argc, char **argv)
+{
+    json_auto_t *settings = NULL;
+    const int status = flags_parse(&COMMAND, argc, argv, &settings);
+    return error_finish(status == STATUS_OK ? print_shape(settings) : status);
+}
