@@ -17,6 +17,7 @@ tap        follow the events of a live run or trace
 analyze    compute the statistics of traces
 report     write one HTML page about runs or traces
 publish    copy a trace out, validated and checksummed
+convert    make a trace from a list of expert requests
 tokenize   show the tokens and labels of a dataset
 split      divide a dataset into train and held-out sets
 export     write an adapter for other tools

@@ -3,6 +3,7 @@
 #include "proto/base.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <time.h>
 
 enum { NOTICE_LIMIT_BYTES = 65536 };
@@ -109,6 +110,16 @@ size_t event_layer(const event_t *event)
     return event->body_case == KIND(LAYER) ? event->layer->layer : 0;
 }
 
+struct topic topic_of(size_t kind, size_t layer)
+{
+    struct topic topic;
+    if (event_kind_has_layer(kind))
+        snprintf(topic.text, sizeof topic.text, "%s/%zu/", event_kind_name(kind), layer);
+    else
+        snprintf(topic.text, sizeof topic.text, "%s/", event_kind_name(kind));
+    return topic;
+}
+
 const char *phase_name(Lazylora__Phase phase)
 {
     static const char *const names[] = {NULL, "forward", "head", "backward"};
@@ -186,6 +197,21 @@ json_t *fields_to_json(const ProtobufCMessage *message)
         json_object_set_new(object, field->name, field_to_json(field, (const char *)message));
     }
     return object;
+}
+
+json_t *event_to_json(const event_t *event)
+{
+    const ProtobufCFieldDescriptor *field =
+        protobuf_c_message_descriptor_get_field(&lazylora__event__descriptor, event->body_case);
+    json_t *body =
+        fields_to_json(*(ProtobufCMessage *const *)((const char *)event + field->offset));
+    /* Two bodies have a field with the name of one of the event's own. */
+    json_object_set(body, "level", json_object_get(body, "kind"));
+    json_object_set(body, "index", json_object_get(body, "sequence"));
+    json_t *line = json_pack("{s:s, s:I, s:f}", "kind", field->name, "sequence",
+                             (json_int_t)event->sequence, "time", event->time);
+    json_object_update_missing_new(line, body);
+    return line;
 }
 
 double calendar_now(void)

@@ -16,11 +16,20 @@ bool event_is_valid(const event_t *event, const struct job *job, const Lazylora_
 const char *event_kind_name(size_t kind);
 bool event_kind_has_layer(size_t kind);
 size_t event_layer(const event_t *event); /* 0 for the kinds that have none */
+
+/* "step/", or for a kind that has a layer "routing/3/". */
+struct topic {
+    char text[32];
+};
+struct topic topic_of(size_t kind, size_t layer);
+
 const char *phase_name(Lazylora__Phase phase);
 const char *notice_kind_name(Lazylora__NoticeKind kind);
 
 /* A message's fields under their own names. The caller releases it. */
 json_t *fields_to_json(const ProtobufCMessage *message);
+/* Its kind, sequence and time, and then its body's fields. */
+json_t *event_to_json(const event_t *event);
 
 /* Seconds since 1970. */
 double calendar_now(void);

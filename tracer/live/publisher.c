@@ -14,7 +14,6 @@ enum {
     LEAST_QUEUED = 8,
     MOST_QUEUED = 4096,
     LINGER_MILLISECONDS = 50,
-    TOPIC_BYTES = 32,
 };
 
 static int queue_length(const struct job *job)
@@ -82,15 +81,10 @@ int publisher_send(struct publisher *publisher, event_t *event)
     event->topic_sequence = count_in_topic(publisher, event);
     event->time = calendar_now();
 
-    char topic[TOPIC_BYTES];
-    const char *kind = event_kind_name(event->body_case);
-    if (event_kind_has_layer(event->body_case))
-        snprintf(topic, sizeof topic, "%s/%zu/", kind, event_layer(event));
-    else
-        snprintf(topic, sizeof topic, "%s/", kind);
+    const struct topic topic = topic_of(event->body_case, event_layer(event));
     AUTO_FREE uint8_t *packed = allocate(lazylora__event__get_packed_size(event), 1);
     const size_t bytes = lazylora__event__pack(event, packed);
-    TRY(send_frame(publisher->socket, topic, strlen(topic), ZMQ_SNDMORE));
+    TRY(send_frame(publisher->socket, topic.text, strlen(topic.text), ZMQ_SNDMORE));
     return send_frame(publisher->socket, packed, bytes, 0);
 }
 

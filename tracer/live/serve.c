@@ -3,6 +3,7 @@
 #include "proto/base.h"
 #include "tracer/live/announcer.h"
 #include "tracer/live/publisher.h"
+#include "tracer/live/recorder.h"
 #include "tracer/live/run_log.h"
 
 #include <signal.h>
@@ -17,6 +18,7 @@ struct tracer {
     message_t *sweep_message; /* kept while its sweep lasts */
     struct publisher publisher;
     struct run_log log;
+    struct recorder recorder;
     struct memory_gauge memory;
     struct position position;
     struct announcer announcer;
@@ -46,11 +48,13 @@ static void do_chores(struct tracer *tracer)
 static int take_event(struct tracer *tracer, event_t *event)
 {
     const Lazylora__Event__BodyCase kind = event->body_case;
-    TRY(publisher_send(&tracer->publisher, event));
     if (kind == KIND(HELLO))
         memory_watch(&tracer->memory, event->hello->pid);
-    if (kind == KIND(STEP))
+    if (kind == KIND(STEP) || kind == KIND(SWEEP))
         memory_sample(&tracer->memory);
+    if (job_is_recorded(tracer->job))
+        TRY(recorder_take(&tracer->recorder, event));
+    TRY(publisher_send(&tracer->publisher, event));
     position_take(&tracer->position, event);
     tracer->moved = true;
     if (kind == KIND(STARTED) || kind == KIND(NOTICE))
@@ -115,6 +119,8 @@ static int serve(struct tracer *tracer, const struct stage *stage)
     TRY(publisher_open(&tracer->publisher, stage->context, stage->sockets, tracer->job));
     if (job_trains(tracer->job))
         TRY(run_log_open(&tracer->log, tracer->job));
+    if (job_is_recorded(tracer->job))
+        TRY(recorder_open(&tracer->recorder, tracer->job, &tracer->memory));
     while (!tracer->position.finished) {
         zmq_pollitem_t item = {.socket = tracer->server->socket, .events = ZMQ_POLLIN};
         if (zmq_poll(&item, 1, (long)(1000 * SAMPLE_SECONDS)) > 0)
@@ -138,6 +144,7 @@ int tracer_serve(struct stage *stage, void *context)
 
     const int status = serve(&tracer, stage);
     progress_clear(&tracer.announcer.progress);
+    recorder_close(&tracer.recorder, status == STATUS_OK);
     run_log_close(&tracer.log);
     publisher_close(&tracer.publisher);
     json_decref(tracer.position.notice);

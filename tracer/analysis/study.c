@@ -1,0 +1,106 @@
+#include "tracer/analysis/study.h"
+
+#include "proto/base.h"
+#include "proto/progress.h"
+#include "tracer/analysis/compare.h"
+
+/* The matrix grows with the square of the traces: this is 92 traces of Kimi K3. */
+enum { MATRIX_CELL_LIMIT = 400000 };
+
+const struct flag ANALYSIS_FLAGS[] = {
+    {"prefix", FLAG_INTEGER, "N", .least = 1, .help = "use only each trace's first N tokens"},
+    {"massive", FLAG_REAL, "X", .fallback = "10", .least = 1,
+     .help = "a norm is massive above X times its layer's median"},
+    {"overload", FLAG_REAL, "X", .fallback = "3", .least = 1,
+     .help = "an expert is overloaded above X times an even share of the requests"},
+    {"paired", FLAG_SWITCH,
+     .help = "take traces of equal length to be of one text, as when their ids were removed"},
+    {0},
+};
+
+struct analysis_options analysis_options_from(const json_t *flags)
+{
+    return (struct analysis_options){field_size(flags, "prefix"), field_real(flags, "massive"),
+                                     field_real(flags, "overload"), field_true(flags, "paired")};
+}
+
+static int check_comparable(const struct trace *first, const struct trace *trace, size_t count)
+{
+    if (trace->experts != first->experts || trace->top_k != first->top_k)
+        return REFUSE("%s routes to %zu of %zu experts and %s to %zu of %zu; analyse traces of "
+                      "different models apart",
+                      first->folder, first->top_k, first->experts, trace->folder, trace->top_k,
+                      trace->experts);
+    if (count * (count + 1) / 2 * trace->layer_count > MATRIX_CELL_LIMIT)
+        return REFUSE("%zu traces of %zu layers make a matrix of over %d cells; name fewer traces",
+                      count, trace->layer_count, MATRIX_CELL_LIMIT);
+    return STATUS_OK;
+}
+
+static int profile_each(const json_t *folders, const struct analysis_options *options,
+                        struct profile *profiles, struct progress *progress)
+{
+    const size_t count = json_array_size(folders);
+    for (size_t i = 0; i < count; i++) {
+        progress_update(progress, (double)i / (double)count, NULL);
+        TRY(profile_trace(json_string_value(json_array_get(folders, i)), options, &profiles[i]));
+        TRY(check_comparable(&profiles[0].trace, &profiles[i].trace, count));
+    }
+    return STATUS_OK;
+}
+
+static bool names_clash(const struct profile *profiles, size_t count)
+{
+    for (size_t a = 0; a < count; a++)
+        for (size_t b = 0; b < a; b++)
+            if (text_equal(profiles[a].trace.name, profiles[b].trace.name))
+                return true;
+    return false;
+}
+
+/* Such as before/en and after/en: their paths, from the first folder in which they differ. */
+static void name_by_paths(struct profile *profiles, size_t count)
+{
+    const char *first = profiles[0].trace.folder;
+    size_t common = strlen(first);
+    for (size_t i = 1; i < count; i++)
+        while (common &&
+               (first[common - 1] != '/' || strncmp(first, profiles[i].trace.folder, common) != 0))
+            common--;
+    for (size_t i = 0; i < count; i++) {
+        struct trace *trace = &profiles[i].trace;
+        free(trace->name);
+        trace->name = text_printf("%s", trace->folder + common);
+        json_object_set_new(profiles[i].section, "name", json_string(trace->name));
+    }
+}
+
+static int assemble(struct profile *profiles, size_t count, bool paired, json_t *study)
+{
+    if (names_clash(profiles, count))
+        name_by_paths(profiles, count);
+    for (size_t i = 0; i < count; i++)
+        json_array_append(json_object_get(study, "traces"), profiles[i].section);
+    if (count < 2)
+        return STATUS_OK;
+    if (count == 2)
+        compare_two(&profiles[0], &profiles[1], study);
+    compare_overlaps(profiles, count, study);
+    compare_hot_sets(profiles, count, study);
+    return compare_shifts(profiles, count, paired, study);
+}
+
+int study_traces(const json_t *folders, const struct analysis_options *options, json_t **study)
+{
+    const size_t count = json_array_size(folders);
+    *study = json_pack("{s:[]}", "traces");
+    AUTO_FREE struct profile *profiles = allocate(count, sizeof *profiles);
+    struct progress progress = progress_start("analyze");
+    int status = profile_each(folders, options, profiles, &progress);
+    progress_clear(&progress);
+    if (status == STATUS_OK)
+        status = assemble(profiles, count, options->paired, *study);
+    for (size_t i = 0; i < count; i++)
+        profile_free(&profiles[i]);
+    return status;
+}

@@ -1,0 +1,41 @@
+#include "proto/error.h"
+#include "proto/flags.h"
+#include "tracer/trace/requests.h"
+#include "tracer/trace/trace.h"
+
+#include <stdio.h>
+
+static const struct flag FLAGS[] = {
+    {"out", FLAG_PATH, "DIR", .required = true, .help = "a new folder for the trace"},
+    {"experts", FLAG_INTEGER, "N", .fallback = "896", .least = 1, .most = EXPERT_LIMIT,
+     .help = "experts in a layer"},
+    {"top-k", FLAG_INTEGER, "N", .fallback = "16", .least = 1, .most = EXPERT_LIMIT,
+     .help = "experts for each token"},
+    {"passes", FLAG_CHOICE, "auto|last|join", .fallback = "auto",
+     .help =
+         "auto keeps the last forward pass if each repeats the one before, and else joins them"},
+    {0},
+};
+
+static const struct command COMMAND = {
+    "lazylora convert",
+    "Makes a trace from a list of int32 (layer, expert) requests.",
+    "lazylora convert expert_trace.bin --out trace",
+    "FILE",
+    {FLAGS}};
+
+static int run(int argc, char **argv)
+{
+    json_auto_t *flags = NULL;
+    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    const struct request_layout layout = {field_size(flags, "experts"), field_size(flags, "top_k"),
+                                          field_text(flags, "passes")};
+    TRY(requests_convert(flags_operand(flags, 0), &layout, field_text(flags, "out")));
+    puts(field_text(flags, "out"));
+    return STATUS_OK;
+}
+
+int main(int argc, char **argv)
+{
+    return error_finish(run(argc, argv));
+}

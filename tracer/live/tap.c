@@ -1,0 +1,202 @@
+#include "tracer/live/tap.h"
+
+#include "proto/base.h"
+#include "proto/bus.h"
+#include "proto/files.h"
+#include "tracer/run/liveness.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+#include <zmq.h>
+
+enum { QUIET_MILLISECONDS = 150, RECONNECT_MILLISECONDS = 2, QUEUED_EVENTS = 256 };
+static const double RETRY_SECONDS = 0.003;
+
+struct tap {
+    const struct tap_filter *filter;
+    void *socket;
+    int tally_fd;
+    struct tally seen; /* printed, reported as missed, or from before the tap began */
+    uint64_t missed;
+};
+
+static int choose_kind(const char *word, struct tap_filter *filter)
+{
+    for (size_t kind = 0; kind < KIND_LIMIT; kind++)
+        if (text_equal(event_kind_name(kind), word)) {
+            filter->kinds[kind] = true;
+            return STATUS_OK;
+        }
+    return REFUSE("there is no kind of event '%s'; 'lazylora tap --help' lists them", word);
+}
+
+static int choose_layers(const char *word, struct tap_filter *filter)
+{
+    char *end = NULL;
+    const size_t first = strtoul(word, &end, 10);
+    const size_t last = *end == '-' && isdigit(end[1]) ? strtoul(end + 1, &end, 10) : first;
+    if (!isdigit(word[0]) || *end || last < first || last > LAYER_LIMIT)
+        return REFUSE("--layer takes numbers up to %d and ranges, such as 3,10-12, not '%s'",
+                      LAYER_LIMIT, word);
+    for (size_t layer = first; layer <= last; layer++)
+        filter->layers[layer] = true;
+    return STATUS_OK;
+}
+
+static int choose_each(const json_t *lists, int (*choose)(const char *, struct tap_filter *),
+                       struct tap_filter *filter)
+{
+    for (size_t i = 0; i < json_array_size(lists); i++) {
+        AUTO_FREE char *list = text_printf("%s", json_string_value(json_array_get(lists, i)));
+        for (char *rest = list; rest;)
+            TRY(choose(strsep(&rest, ","), filter));
+    }
+    return STATUS_OK;
+}
+
+int tap_filter_parse(const json_t *kinds, const json_t *layers, struct tap_filter *filter)
+{
+    for (size_t kind = 0; kind < KIND_LIMIT; kind++)
+        filter->kinds[kind] =
+            !kinds && event_kind_name(kind) && (!layers || event_kind_has_layer(kind));
+    for (size_t layer = 0; layer <= LAYER_LIMIT; layer++)
+        filter->layers[layer] = !layers;
+    TRY(choose_each(kinds, choose_kind, filter));
+    return choose_each(layers, choose_layers, filter);
+}
+
+static bool is_wanted(const struct tap_filter *filter, size_t kind, size_t layer)
+{
+    return filter->kinds[kind] && (event_kind_has_layer(kind) ? filter->layers[layer] : layer == 0);
+}
+
+static void subscribe(struct tap *tap)
+{
+    for (size_t kind = 0; kind < KIND_LIMIT; kind++)
+        for (size_t layer = 0; layer <= LAYER_LIMIT; layer++)
+            if (is_wanted(tap->filter, kind, layer)) {
+                const struct topic topic = topic_of(kind, layer);
+                zmq_setsockopt(tap->socket, ZMQ_SUBSCRIBE, topic.text, strlen(topic.text));
+            }
+}
+
+/* The file grows as topics are used. */
+static void read_tally(const struct tap *tap, struct tally *tally)
+{
+    memset(tally, 0, sizeof *tally);
+    if (pread(tap->tally_fd, tally, sizeof *tally, 0) < 0)
+        warning("cannot count missed events: %s", strerror(errno));
+}
+
+/* A job that is being prepared is waited for however long that takes. */
+static int connect_to_job(struct tap *tap, const char *folder, double wait_seconds)
+{
+    const double deadline = clock_now() + wait_seconds;
+    AUTO_FREE char *sockets = NULL;
+    while ((tap->tally_fd = tracer_open_tally(folder, &sockets)) < 0) {
+        if (clock_now() >= deadline && !run_is_locked(folder))
+            return REFUSE("nothing is running in %s; start the job, or raise --wait", folder);
+        clock_sleep(clock_now() < deadline ? RETRY_SECONDS : 1);
+    }
+    AUTO_FREE char *address = text_printf("ipc://%s/" EVENTS_SOCKET, sockets);
+    read_tally(tap, &tap->seen);
+    return zmq_connect(tap->socket, address) ? FAIL("cannot connect to %s: %m", address)
+                                             : STATUS_OK;
+}
+
+static int print_line(json_t *line)
+{
+    json_dumpf(line, stdout, JSON_REAL_PRECISION(15));
+    json_decref(line);
+    return putchar('\n') == EOF || fflush(stdout) ? FAIL("cannot write to standard output: %m")
+                                                  : STATUS_OK;
+}
+
+/* The topic has had `count` events. */
+static int catch_up(struct tap *tap, size_t kind, size_t layer, uint64_t count)
+{
+    uint64_t *seen = &tap->seen.counts[kind][layer];
+    if (count <= *seen)
+        return STATUS_OK;
+    const uint64_t missed = count - *seen;
+    *seen = count;
+    tap->missed += missed;
+    return print_line(json_pack("{s:s, s:s, s:I}", "kind", "missed", "topic",
+                                topic_of(kind, layer).text, "missed", (json_int_t)missed));
+}
+
+static int print_event(struct tap *tap, const event_t *event)
+{
+    const size_t kind = event->body_case, layer = event_layer(event);
+    if (!event_kind_name(kind) || layer > LAYER_LIMIT || !event->topic_sequence)
+        return FAIL("the job sent an event that this tap does not know; use one version of both");
+    TRY(catch_up(tap, kind, layer, event->topic_sequence - 1));
+    tap->seen.counts[kind][layer] = size_max(tap->seen.counts[kind][layer], event->topic_sequence);
+    return print_line(event_to_json(event));
+}
+
+static int receive_frame(struct tap *tap)
+{
+    zmq_msg_t frame;
+    zmq_msg_init(&frame);
+    int status = STATUS_OK;
+    if (zmq_msg_recv(&frame, tap->socket, ZMQ_DONTWAIT) >= 0 && !zmq_msg_more(&frame)) {
+        event_t *event = (event_t *)message_unpack(&lazylora__event__descriptor,
+                                                   zmq_msg_data(&frame), zmq_msg_size(&frame));
+        status = event ? print_event(tap, event) : FAIL("the job sent something that is no event");
+        lazylora__event__free_unpacked(event, NULL);
+    }
+    zmq_msg_close(&frame);
+    return status;
+}
+
+static int print_until_gone(struct tap *tap)
+{
+    for (bool alive = true;;) {
+        zmq_pollitem_t item = {.socket = tap->socket, .events = ZMQ_POLLIN};
+        if (zmq_poll(&item, 1, QUIET_MILLISECONDS) != 0)
+            TRY(receive_frame(tap));
+        else if (alive)
+            alive = tally_is_held(tap->tally_fd);
+        else
+            return STATUS_OK;
+    }
+}
+
+static int follow(struct tap *tap, const char *folder, double wait_seconds)
+{
+    subscribe(tap);
+    TRY(connect_to_job(tap, folder, wait_seconds));
+    TRY(print_until_gone(tap));
+    AUTO_FREE struct tally *last = allocate(1, sizeof *last);
+    read_tally(tap, last);
+    for (size_t kind = 0; kind < KIND_LIMIT; kind++)
+        for (size_t layer = 0; layer <= LAYER_LIMIT; layer++)
+            if (is_wanted(tap->filter, kind, layer))
+                TRY(catch_up(tap, kind, layer, last->counts[kind][layer]));
+    if (tap->missed)
+        warning("missed %ju events", (uintmax_t)tap->missed);
+    return last->counts[KIND(ENDED)][0] ? STATUS_OK
+                                        : FAIL("the job in %s stopped before its end", folder);
+}
+
+int tap_follow(const char *folder, const struct tap_filter *filter, double wait_seconds)
+{
+    void *context = zmq_ctx_new();
+    AUTO_FREE struct tap *tap = allocate(1, sizeof *tap);
+    tap->filter = filter;
+    tap->socket = zmq_socket(context, ZMQ_SUB);
+    const int none = 0, pause = RECONNECT_MILLISECONDS, queued = QUEUED_EVENTS;
+    zmq_setsockopt(tap->socket, ZMQ_LINGER, &none, sizeof none);
+    /* Each subscription is a message, and none may be dropped. */
+    zmq_setsockopt(tap->socket, ZMQ_SNDHWM, &none, sizeof none);
+    zmq_setsockopt(tap->socket, ZMQ_RCVHWM, &queued, sizeof queued);
+    zmq_setsockopt(tap->socket, ZMQ_RECONNECT_IVL, &pause, sizeof pause);
+    const int status = follow(tap, folder, wait_seconds);
+    file_close_at(&tap->tally_fd);
+    zmq_close(tap->socket);
+    zmq_ctx_term(context);
+    return status;
+}

@@ -1,0 +1,170 @@
+#include "tracer/run/status.h"
+
+#include "proto/base.h"
+#include "proto/files.h"
+#include "proto/quantity.h"
+#include "tracer/live/position.h"
+#include "tracer/run/journal.h"
+#include "tracer/run/liveness.h"
+#include "tracer/run/results.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+
+static int load_saved(const struct job *job, json_t *status)
+{
+    AUTO_FREE char *path = text_printf("%s/" STATUS_FILE, job->folder);
+    json_auto_t *saved = NULL;
+    /* It is never synced, so a power cut can leave it empty. */
+    if (file_load_json(path, &saved) != STATUS_OK)
+        return STATUS_OK;
+    if (field_size(saved, "format") > STATUS_FORMAT)
+        return REFUSE("%s has a newer format than this lazylora; upgrade it", path);
+    json_object_update(status, saved);
+    return STATUS_OK;
+}
+
+static const char *state_of(const json_t *status, bool tracer_lives, const struct job *job)
+{
+    const char *saved = field_text(status, "state");
+    if (text_equal(saved, "finished") &&
+        field_size(status, "steps") >= field_size(job->layout, "steps"))
+        return "finished";
+    if (tracer_lives)
+        return text_equal(saved, "waiting") ? "waiting" : "alive";
+    return run_is_locked(job->folder) ? "alive" : "dead";
+}
+
+static bool tracer_is_alive(const struct job *job)
+{
+    AUTO_FREE char *sockets = NULL;
+    AUTO_CLOSE int tally = tracer_open_tally(job->folder, &sockets);
+    return tally >= 0;
+}
+
+static void add_retries(json_t *line, uint64_t end, void *total)
+{
+    (void)end;
+    *(size_t *)total += field_size(line, "read_retries");
+}
+
+static int add_results(const struct job *job, json_t *status)
+{
+    json_auto_t *results = NULL;
+    TRY(results_load(job, &results));
+    json_object_set(status, "variants", results);
+    const json_t *first = json_array_get(results, 0);
+    field_set_size(status, "steps_done", field_size(first, "steps"));
+    json_object_set(status, "loss", json_object_get(first, "loss"));
+
+    AUTO_FREE char *logs = text_printf("%s/logs", job->folder);
+    size_t retries = 0;
+    TRY(journal_visit(logs, TIMELINE_FILE, add_retries, &retries));
+    field_set_size(status, "read_retries", size_max(retries, field_size(status, "read_retries")));
+    return STATUS_OK;
+}
+
+int status_gather(const struct job *job, json_t **status)
+{
+    *status = json_pack("{s:o?, s:n, s:i, s:n}", "run", json_string(job->folder), "state", "step",
+                        0, "seconds_left");
+    /* In this order, a run that ends meanwhile is not taken for dead. */
+    const bool tracer_lives = tracer_is_alive(job);
+    TRY(load_saved(job, *status));
+    json_object_set_new(*status, "state", json_string(state_of(*status, tracer_lives, job)));
+    field_set_size(*status, "steps", field_size(job->layout, "steps"));
+    field_set_size(*status, "free_bytes", folder_free_bytes(job->folder));
+    field_set_size(*status, "scratch_free_bytes", folder_free_bytes(job->scratch));
+    return add_results(job, *status);
+}
+
+static struct quantity bytes_of(const json_t *status, const char *key)
+{
+    return quantity_bytes(field_real(status, key));
+}
+
+static struct quantity time_since(const json_t *object, const char *key)
+{
+    return quantity_seconds(fmax(calendar_now() - field_real(object, key), 0));
+}
+
+static void print_trend(const json_t *losses)
+{
+    static const char *const levels[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
+    const size_t count = json_array_size(losses);
+    if (count < 2)
+        return;
+    double least = INFINITY, most = -INFINITY;
+    for (size_t i = 0; i < count; i++) {
+        least = fmin(least, json_number_value(json_array_get(losses, i)));
+        most = fmax(most, json_number_value(json_array_get(losses, i)));
+    }
+    printf("%-10s %.4f ", "", json_number_value(json_array_get(losses, 0)));
+    for (size_t i = 0; i < count; i++) {
+        const double height =
+            (json_number_value(json_array_get(losses, i)) - least) / (most - least);
+        fputs(levels[lround(fmax(height, 0) * 7)], stdout);
+    }
+    printf(" %.4f over the last %zu steps\n", json_number_value(json_array_get(losses, count - 1)),
+           count);
+}
+
+static void print_variants(const json_t *variants)
+{
+    size_t index;
+    const json_t *variant;
+    json_array_foreach (variants, index, variant) {
+        AUTO_FREE char *text = result_describe(variant);
+        printf("%-10s %s\n", json_array_size(variants) > 1 ? field_text(variant, "name") : "loss",
+               text);
+        print_trend(json_object_get(variant, "recent_losses"));
+    }
+}
+
+static void print_position(const json_t *status)
+{
+    const char *phase = field_text(status, "phase");
+    const size_t steps = field_size(status, "steps");
+    printf("%-10s %zu of %zu", "step", size_min(field_size(status, "step"), steps), steps);
+    if (text_equal(phase, "head"))
+        printf(", after the head");
+    else if (phase)
+        printf(", after %s layer %zu", phase, field_size(status, "layer"));
+    printf(" (%.0f%%)\n", 100 * field_real(status, "fraction"));
+    if (json_is_number(json_object_get(status, "seconds_left")))
+        printf("%-10s %s, at the pace of the last layers\n", "time left",
+               quantity_seconds(field_real(status, "seconds_left")).text);
+    if (json_object_get(status, "advanced"))
+        printf("%-10s %s ago\n", "progress", time_since(status, "advanced").text);
+}
+
+static void print_notice(const json_t *notice)
+{
+    const char *text = field_text(notice, "text");
+    if (!text)
+        return;
+    printf("%-10s %s ago: ", "notice", time_since(notice, "time").text);
+    for (; *text; text++)
+        putchar(iscntrl((unsigned char)*text) ? ' ' : *text);
+    putchar('\n');
+}
+
+void status_print(const json_t *status)
+{
+    const char *state = field_text(status, "state");
+    printf("%-10s %s\n", "run", field_text(status, "run"));
+    printf("%-10s %s\n", "state", field_text(status, "state"));
+    if (text_equal(state, "dead"))
+        printf("%-10s 'lazylora resume' goes on from here\n", "");
+    if (!text_equal(state, "finished"))
+        print_position(status);
+    print_variants(json_object_get(status, "variants"));
+    printf("%-10s %s/s, %zu retries\n", "disk", bytes_of(status, "read_bytes_per_second").text,
+           field_size(status, "read_retries"));
+    printf("%-10s %s, peak %s\n", "memory", bytes_of(status, "memory_bytes").text,
+           bytes_of(status, "peak_memory_bytes").text);
+    printf("%-10s %s for the run, %s for scratch\n", "free space",
+           bytes_of(status, "free_bytes").text, bytes_of(status, "scratch_free_bytes").text);
+    print_notice(json_object_get(status, "notice"));
+}

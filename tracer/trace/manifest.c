@@ -1,0 +1,125 @@
+#include "tracer/trace/manifest.h"
+
+#include "proto/base.h"
+#include "proto/files.h"
+#include "tracer/trace/trace.h"
+
+enum { MANIFEST_LIMIT_BYTES = 1000000000 };
+
+static size_t non_number_length(const char *text)
+{
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (text[0] == words[i][0] && strncmp(text, words[i], strlen(words[i])) == 0)
+            return strlen(words[i]);
+    return 0;
+}
+
+/* The caller frees. */
+static char *with_nulls_for_non_numbers(const char *text, size_t *bytes)
+{
+    char *result = allocate(*bytes + *bytes / 3 + 2, 1), *out = result;
+    bool quoted = false;
+    for (const char *end = text + *bytes; text < end;) {
+        const size_t skipped = quoted ? 0 : non_number_length(text);
+        if (skipped) {
+            out = stpcpy(out, "null");
+            text += skipped;
+            continue;
+        }
+        if (*text == '"')
+            quoted = !quoted;
+        else if (*text == '\\' && text + 1 < end)
+            *out++ = *text++;
+        *out++ = *text++;
+    }
+    *bytes = (size_t)(out - result);
+    return result;
+}
+
+static int parse(const char *path, json_t **manifest)
+{
+    AUTO_FREE char *text = NULL;
+    size_t bytes = 0;
+    TRY(file_load(path, MANIFEST_LIMIT_BYTES, &text, &bytes));
+    const size_t mark = strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
+    bytes -= mark;
+    AUTO_FREE char *json = with_nulls_for_non_numbers(text + mark, &bytes);
+    json_error_t problem;
+    *manifest = json_loadb(json, bytes, JSON_ALLOW_NUL, &problem);
+    if (!*manifest)
+        return REFUSE("%s, line %d, byte %d: %s; mend or restore this JSON file (UTF-8)", path,
+                      problem.line, problem.position, problem.text);
+    return STATUS_OK;
+}
+
+int manifest_load(const char *folder, json_t **manifest)
+{
+    AUTO_FREE char *path = text_printf("%s/" MANIFEST_FILE, folder);
+    if (!file_exists(path)) {
+        warning("%s is absent; taking the model to have %d experts", path, K3_EXPERTS);
+        *manifest = json_object();
+        return STATUS_OK;
+    }
+    TRY(parse(path, manifest));
+    if (!json_is_object(*manifest))
+        return REFUSE("%s does not hold a JSON object; mend or restore it", path);
+    if (field_size(*manifest, "format") > TRACE_FORMAT)
+        return REFUSE("%s has format %zu, which is newer than this lazylora; upgrade it", path,
+                      field_size(*manifest, "format"));
+    const size_t experts = field_size(*manifest, "experts");
+    if (json_object_get(*manifest, "experts") && (experts < 1 || experts > EXPERT_LIMIT))
+        return REFUSE("%s: \"experts\" must be from 1 to %d; mend it", path, EXPERT_LIMIT);
+    return STATUS_OK;
+}
+
+static bool lengths_add_up(const json_t *lengths, size_t tokens)
+{
+    for (size_t i = 0; i < json_array_size(lengths); i++) {
+        const json_int_t length = json_integer_value(json_array_get(lengths, i));
+        if (length < 1 || (size_t)length > tokens)
+            return false;
+        tokens -= (size_t)length;
+    }
+    return tokens == 0;
+}
+
+int manifest_check(const json_t *manifest, size_t tokens, const char *folder)
+{
+    const char *wrong = NULL, *layer;
+    const json_t *ids = json_object_get(manifest, "ids"), *norms;
+    const json_t *lengths = json_object_get(manifest, "sequence_lengths");
+    if (json_array_size(ids) && json_array_size(ids) != tokens)
+        wrong = "ids";
+    if (lengths && !lengths_add_up(lengths, tokens))
+        wrong = "sequence_lengths";
+    json_object_foreach (json_object_get(manifest, "token_norms"), layer, norms)
+        if (json_array_size(norms) != tokens)
+            wrong = "token_norms";
+    if (wrong)
+        return REFUSE("%s/" MANIFEST_FILE
+                      ": \"%s\" does not fit the %zu tokens at byte 4 of " RECORDS_FILE
+                      "; take both files from one recording",
+                      folder, wrong, tokens);
+    return STATUS_OK;
+}
+
+json_t *manifest_without_text(const json_t *manifest)
+{
+    static const char *const kept[] = {
+        "format",        "version",    "tag",           "created",      "n_tokens",
+        "experts",       "top_k",      "expert_bytes",  "has_weights",  "layers_requested",
+        "compute_dtype", "cpu",        "threads",       "step",         "sequence_lengths",
+        "sweep_tokens",  "layers",     "total_seconds", "bytes_read",   "peak_rss_gb",
+        "loss",          "perplexity", "top1_acc",      "loss_seconds", "token_norms"};
+    static const char *const paths[] = {"model_dir", "adapter"};
+    json_t *copy = json_pack("{s:n, s:n}", "text", "ids");
+    for (size_t i = 0; i < COUNT_OF(kept); i++)
+        json_object_set(copy, kept[i], json_object_get(manifest, kept[i]));
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        const char *path = field_text(manifest, paths[i]);
+        if (path)
+            json_object_set_new(copy, paths[i], json_string(basename(path)));
+    }
+    return copy;
+}

@@ -1,0 +1,117 @@
+#include "tracer/trace/writer.h"
+
+#include "proto/base.h"
+#include "tracer/trace/checksums.h"
+
+#include <dirent.h>
+#include <time.h>
+#include <unistd.h>
+
+static int append(const struct staged_file *file, uint64_t *offset, const void *data, size_t bytes)
+{
+    TRY(file_write_at(file->fd, data, bytes, *offset, file->path));
+    *offset += bytes;
+    return STATUS_OK;
+}
+
+static int append_text(struct trace_writer *writer, const char *text)
+{
+    return append(&writer->manifest, &writer->manifest_bytes, text, strlen(text));
+}
+
+int trace_writer_open(struct trace_writer *writer, const char *folder)
+{
+    *writer = (struct trace_writer){0};
+    AUTO_FREE char *records = text_printf("%s/" RECORDS_FILE, folder);
+    AUTO_FREE char *manifest = text_printf("%s/" MANIFEST_FILE, folder);
+    AUTO_FREE char *checksums = text_printf("%s/" CHECKSUMS_FILE, folder);
+    TRY(folder_create(folder));
+    TRY(staged_open(&writer->records, records));
+    TRY(staged_open(&writer->manifest, manifest));
+    unlink(records);
+    unlink(checksums);
+    return STATUS_OK;
+}
+
+int trace_writer_add(struct trace_writer *writer, const struct record *record)
+{
+    const int32_t header[] = {(int32_t)record->layer, (int32_t)record->tokens,
+                              (int32_t)record->top_k};
+    const size_t bytes = 2 * record->tokens * record->top_k;
+    TRY(append(&writer->records, &writer->records_bytes, header, sizeof header));
+    TRY(append(&writer->records, &writer->records_bytes, record->ids, bytes));
+    return append(&writer->records, &writer->records_bytes, record->weights, bytes);
+}
+
+int trace_writer_add_norms(struct trace_writer *writer, size_t layer, const float *norms,
+                           size_t tokens)
+{
+    json_auto_t *array = json_array();
+    for (size_t token = 0; token < tokens; token++) {
+        json_t *norm = json_real(norms[token]);
+        json_array_append_new(array, norm ? norm : json_null());
+    }
+    AUTO_FREE char *values = json_dumps(array, JSON_COMPACT | JSON_REAL_PRECISION(6));
+    AUTO_FREE char *text = text_printf(
+        "%s\n\"%zu\": %s", writer->has_norms ? "," : "{\"token_norms\": {", layer, values);
+    writer->has_norms = true;
+    return append_text(writer, text);
+}
+
+static int append_manifest(struct trace_writer *writer, const json_t *manifest)
+{
+    AUTO_FREE char *keys = json_dumps(manifest, JSON_EMBED | JSON_REAL_PRECISION(15));
+    TRY(append_text(writer, writer->has_norms ? "},\n" : "{"));
+    TRY(append_text(writer, keys ? keys : ""));
+    return append_text(writer, "}\n");
+}
+
+int trace_writer_finish(struct trace_writer *writer, int status, const json_t *manifest)
+{
+    if (status == STATUS_OK)
+        status = append_manifest(writer, manifest);
+    return staged_finish(&writer->records, staged_finish(&writer->manifest, status));
+}
+
+json_t *manifest_create(size_t tokens, size_t experts, size_t top_k)
+{
+    char created[32];
+    const time_t now = time(NULL);
+    strftime(created, sizeof created, "%F %T", localtime_r(&now, &(struct tm){0}));
+    json_t *manifest =
+        json_pack("{s:i, s:s, s:s, s:s, s:n, s:n, s:[]}", "format", TRACE_FORMAT, "version",
+                  LAZYLORA_VERSION, "tag", "", "created", created, "text", "ids", "layers");
+    field_set_size(manifest, "n_tokens", tokens);
+    field_set_size(manifest, "experts", experts);
+    field_set_size(manifest, "top_k", top_k);
+    return manifest;
+}
+
+json_t *manifest_add_layer(json_t *manifest, const struct record *record)
+{
+    bool used[EXPERT_LIMIT] = {0};
+    size_t unique = 0;
+    for (size_t i = 0; i < record->tokens * record->top_k; i++) {
+        unique += !used[record->ids[i]];
+        used[record->ids[i]] = true;
+    }
+    json_t *entry = json_object();
+    field_set_size(entry, "layer", record->layer);
+    field_set_size(entry, "n", record->tokens);
+    field_set_size(entry, "k", record->top_k);
+    field_set_size(entry, "unique_experts", unique);
+    json_array_append_new(json_object_get(manifest, "layers"), entry);
+    return entry;
+}
+
+int folder_check_unused(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return STATUS_OK;
+    size_t entries = 0;
+    for (const struct dirent *entry; (entry = readdir(listing));)
+        entries += !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..");
+    closedir(listing);
+    return entries ? REFUSE("%s is not empty; give --out a new folder", folder) : STATUS_OK;
+}
