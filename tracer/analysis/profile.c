@@ -155,8 +155,8 @@ static void add_load(struct profile *profile, const struct record *record, doubl
                             NUMBERS((double)record->layer, (double)json_array_size(dead),
                                     (double)router.experts - uniform_unique(router, record->tokens),
                                     (double)json_array_size(overloaded),
-                                    uniform_above(router, record->tokens, most),
-                                    (double)busiest, counts[busiest] / even));
+                                    uniform_above(router, record->tokens, most), (double)busiest,
+                                    counts[busiest] / even));
     json_object_update_new(row, json_pack("{s:o, s:o, s:o}", "dead_experts", dead,
                                           "overloaded_experts", overloaded, "counts", all));
 }

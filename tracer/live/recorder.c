@@ -149,17 +149,12 @@ static int write_sequence(struct recorder *recorder, const struct excerpt *excer
     return write_trace(recorder, excerpt, sources->rows == 1 ? out : below, manifest);
 }
 
-static char *step_folder(const struct job *job, size_t step)
-{
-    return text_printf("%s/traces/step-%06zu", job->folder, step);
-}
-
 static int write_step(const struct recorder *recorder, const struct excerpt *excerpt)
 {
     const struct job *job = recorder->job;
     const Lazylora__Sweep *sweep = recorder->sweep;
     const char *variant = variant_name(job, (size_t)sweep->adapters[excerpt->first_sequence]);
-    AUTO_FREE char *step = step_folder(job, sweep->step);
+    AUTO_FREE char *step = step_trace_folder(job->folder, sweep->step);
     AUTO_FREE char *folder = text_printf("%s/%s", step, job->adapter_count > 1 ? variant : "");
     AUTO_FREE char *adapter_home =
         variant_folder(job, (size_t)sweep->adapters[excerpt->first_sequence]);
@@ -207,7 +202,7 @@ static int write_traces(struct recorder *recorder)
         return STATUS_OK;
     /* Hours of training are not thrown away for their trace. */
     if (sweep->resumed && !spool_is_complete(recorder)) {
-        AUTO_FREE char *folder = step_folder(recorder->job, sweep->step);
+        AUTO_FREE char *folder = step_trace_folder(recorder->job->folder, sweep->step);
         if (!file_exists(folder))
             warning("step %u has no trace: its first layers were not recorded", sweep->step);
     } else {
@@ -235,7 +230,7 @@ static int begin_sweep(struct recorder *recorder, const Lazylora__Sweep *sweep)
 static int drop_steps_after(const struct job *job, size_t steps_done)
 {
     for (size_t step = steps_done + 2;; step++) {
-        AUTO_FREE char *folder = step_folder(job, step);
+        AUTO_FREE char *folder = step_trace_folder(job->folder, step);
         if (!file_exists(folder))
             return STATUS_OK;
         TRY(folder_remove(folder));

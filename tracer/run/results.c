@@ -19,6 +19,11 @@ char *variant_folder(const struct job *job, size_t adapter)
     return text_printf("%s/variants/%s", job->folder, variant_name(job, adapter));
 }
 
+char *step_trace_folder(const char *run, size_t step)
+{
+    return text_printf("%s/traces/step-%06zu", run, step);
+}
+
 static void take_step(json_t *line, uint64_t end, void *result)
 {
     (void)end;

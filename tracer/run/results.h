@@ -13,6 +13,8 @@
 const char *variant_name(const struct job *job, size_t adapter);
 /* The run's own folder, or with several adapters variants/NAME in it. The caller frees. */
 char *variant_folder(const struct job *job, size_t adapter);
+/* Where `train --trace` records a step. The caller frees. */
+char *step_trace_folder(const char *run, size_t step);
 
 /* An array with, for each adapter: name, adapter (a path), steps, loss, recent_losses, and where
    they were measured held_out_before and held_out_after. The caller releases it. */

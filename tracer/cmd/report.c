@@ -1,0 +1,53 @@
+#include "proto/base.h"
+#include "proto/files.h"
+#include "tracer/analysis/study.h"
+#include "tracer/report/gather.h"
+#include "tracer/report/page.h"
+
+#include <stdio.h>
+
+static const struct flag FLAGS[] = {
+    {"out", FLAG_PATH, "FILE",
+     .help =
+         "the page (default: report.html, in the first folder if that is a run, and else here)"},
+    {"json", FLAG_SWITCH, .help = "print the page's path as JSON"},
+    {0},
+};
+
+static const struct command COMMAND = {
+    "lazylora report",
+    "Writes one self-contained HTML page about runs and traces, and prints its path.",
+    "lazylora report my-run traces --out report.html",
+    "RUN_OR_TRACE...",
+    {FLAGS, ANALYSIS_FLAGS}};
+
+static char *page_path(const json_t *flags)
+{
+    if (field_text(flags, "out"))
+        return path_absolute(field_text(flags, "out"));
+    const char *first = flags_operand(flags, 0);
+    if (!folder_is_run(first))
+        return path_absolute("report.html");
+    AUTO_FREE char *folder = path_absolute(first);
+    return text_printf("%s/report.html", folder);
+}
+
+static int run(int argc, char **argv)
+{
+    json_auto_t *flags = NULL;
+    json_auto_t *data = NULL;
+    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    const struct analysis_options options = analysis_options_from(flags);
+    TRY(report_gather(json_object_get(flags, "operands"), &options, &data));
+    AUTO_FREE char *path = page_path(flags);
+    TRY(page_write(path, data));
+    json_auto_t *result = json_pack("{s:s}", "report", path);
+    AUTO_FREE char *json = field_true(flags, "json") ? json_dumps(result, 0) : NULL;
+    puts(json ? json : path);
+    return STATUS_OK;
+}
+
+int main(int argc, char **argv)
+{
+    return error_finish(run(argc, argv));
+}

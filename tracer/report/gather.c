@@ -1,0 +1,146 @@
+#include "tracer/report/gather.h"
+
+#include "proto/base.h"
+#include "proto/files.h"
+#include "tracer/analysis/study.h"
+#include "tracer/analysis/table.h"
+#include "tracer/run/journal.h"
+#include "tracer/run/results.h"
+#include "tracer/run/status.h"
+
+enum { GRADIENT_STEPS = 400, NOTICES_SHOWN = 50 };
+
+/* Which lines of a journal to keep. */
+struct selection {
+    json_t *lines;
+    size_t adapter, step, stride;
+};
+
+bool folder_is_run(const char *folder)
+{
+    AUTO_FREE char *run = text_printf("%s/run.json", folder);
+    return file_exists(run);
+}
+
+/* {"loss": [...], ...} takes a fraction of the room of the lines. */
+static void add_to_columns(json_t *line, uint64_t end, void *columns)
+{
+    (void)end;
+    const char *key;
+    json_t *column;
+    json_object_foreach (columns, key, column)
+        if (json_array_append(column, json_object_get(line, key)) != 0)
+            json_array_append_new(column, json_null());
+}
+
+static void select_every(json_t *line, uint64_t end, void *context)
+{
+    (void)end;
+    struct selection *selection = context;
+    if (field_size(line, "adapter") == selection->adapter &&
+        field_size(line, "step") % selection->stride == 0)
+        json_array_append(selection->lines, line);
+}
+
+static void select_step(json_t *line, uint64_t end, void *context)
+{
+    (void)end;
+    struct selection *selection = context;
+    if (field_size(line, "step") == selection->step)
+        json_array_append(selection->lines, line);
+}
+
+static int add_histories(const struct job *job, size_t adapter, json_t *variant)
+{
+    AUTO_FREE char *folder = variant_folder(job, adapter);
+    AUTO_FREE char *logs = text_printf("%s/logs", job->folder);
+    json_t *metrics =
+        json_pack("{s:[], s:[], s:[], s:[], s:[], s:[], s:[], s:[]}", "step", "loss", "lr",
+                  "grad_norm", "tokens", "seconds", "disk_busy", "compute_busy");
+    struct selection evaluations = {json_array(), adapter, .stride = 1};
+    struct selection gradients = {json_array(), adapter,
+                                  .stride = 1 + field_size(variant, "steps") / GRADIENT_STEPS};
+    json_object_update_new(variant, json_pack("{s:o, s:o, s:o}", "metrics", metrics, "evaluations",
+                                              evaluations.lines, "gradients", gradients.lines));
+    TRY(journal_visit(folder, METRICS_FILE, add_to_columns, metrics));
+    TRY(journal_visit(job->folder, EVALUATIONS_FILE, select_every, &evaluations));
+    return journal_visit(logs, GRADIENTS_FILE, select_every, &gradients);
+}
+
+static int describe_run(const struct job *job, json_t *runs)
+{
+    json_auto_t *run = NULL;
+    TRY(status_gather(job, &run));
+    json_array_append(runs, run);
+    json_object_set_new(run, "name", json_string(basename(job->folder)));
+    for (size_t i = 0; i < job->adapter_count; i++)
+        TRY(add_histories(job, i, json_array_get(json_object_get(run, "variants"), i)));
+
+    AUTO_FREE char *logs = text_printf("%s/logs", job->folder);
+    struct selection timeline = {json_array(), .step = size_max(field_size(run, "steps_done"), 1)};
+    json_object_set_new(run, "timeline", timeline.lines);
+    TRY(journal_visit(logs, TIMELINE_FILE, select_step, &timeline));
+    json_auto_t *notices = NULL;
+    TRY(journal_load(logs, NOTICES_FILE, &notices));
+    while (json_array_size(notices) > NOTICES_SHOWN)
+        json_array_remove(notices, 0);
+    json_object_set(run, "notices", notices);
+    return STATUS_OK;
+}
+
+static int add_run(const char *folder, json_t *runs)
+{
+    struct job job;
+    TRY(job_open(folder, &job));
+    const int status = describe_run(&job, runs);
+    job_close(&job);
+    return status;
+}
+
+/* A run that was traced, and is reported alone, shows its last step's routing. */
+static int find_last_trace(const json_t *run, json_t *traces)
+{
+    AUTO_FREE char *folder =
+        step_trace_folder(field_text(run, "run"), field_size(run, "steps_done"));
+    return file_exists(folder) ? trace_find(folder, traces) : STATUS_OK;
+}
+
+static json_t *describe_tables(void)
+{
+    json_t *tables = json_object();
+    for (const struct table *table = TABLES; table < TABLES + TABLE_COUNT; table++) {
+        json_t *columns = json_array();
+        for (const struct column *column = table->columns; column->key; column++)
+            json_array_append_new(
+                columns, json_pack("{s:s, s:s}", "key", column->key, "heading", column->heading));
+        json_object_set_new(tables, table->name,
+                            json_pack("{s:s, s:o}", "title", table->title, "columns", columns));
+    }
+    return tables;
+}
+
+static int add_study(const json_t *traces, const struct analysis_options *options, json_t *data)
+{
+    json_auto_t *study = NULL;
+    TRY(study_traces(traces, options, &study));
+    for (const struct table *table = TABLES; table < TABLES + TABLE_COUNT; table++)
+        if (table->lengthy)
+            json_object_del(study, table->name);
+    json_object_set(data, "study", study);
+    json_object_set_new(data, "tables", describe_tables());
+    return STATUS_OK;
+}
+
+int report_gather(const json_t *folders, const struct analysis_options *options, json_t **data)
+{
+    json_t *runs = json_array();
+    json_auto_t *traces = json_array();
+    *data = json_pack("{s:s, s:o}", "version", LAZYLORA_VERSION, "runs", runs);
+    for (size_t i = 0; i < json_array_size(folders); i++) {
+        const char *folder = json_string_value(json_array_get(folders, i));
+        TRY(folder_is_run(folder) ? add_run(folder, runs) : trace_find(folder, traces));
+    }
+    if (json_array_size(folders) == 1 && json_array_size(runs) == 1)
+        TRY(find_last_trace(json_array_get(runs, 0), traces));
+    return json_array_size(traces) ? add_study(traces, options, *data) : STATUS_OK;
+}

@@ -1,0 +1,131 @@
+// The sections about training runs.
+
+const STEP_AXIS = { label: "step", whole: true };
+const PHASES = ["forward", "head", "backward"];
+
+function formatSeconds(seconds) {
+  const [size, unit] = [[86400, "days"], [3600, "h"], [60, "min"]].find(([one]) => seconds >= 2 * one) ?? [1, "s"];
+  return `${formatNumber(seconds / size, 3)} ${unit}`;
+}
+
+function formatBytes(bytes) {
+  const power = Math.min(Math.floor(Math.log10(Math.max(bytes, 1)) / 3), 4);
+  return `${formatNumber(bytes / 1000 ** power, 3)} ${["B", "kB", "MB", "GB", "TB"][power]}`;
+}
+
+// Every adapter of every run, under a name that tells it from the others.
+function variantsOf(runs) {
+  const named = (run, variant) => {
+    if (run.variants.length < 2) return run.name;
+    return runs.length < 2 ? variant.name : `${run.name}: ${variant.name}`;
+  };
+  return runs.flatMap((run) => run.variants.map((variant) => ({ ...variant, run, name: named(run, variant) })));
+}
+
+const byStep = ({ metrics }, key) => metrics.step.map((step, index) => [step, metrics[key][index]]);
+
+function compareVariants(variants, yAxis, pointsOf) {
+  return lineChart(STEP_AXIS, yAxis, variants.map((one, colour) => ({ name: one.name, points: pointsOf(one), colour })));
+}
+
+function variantFacts({ run, metrics, steps, loss, held_out_before: before, held_out_after: after }) {
+  const heldOut = [before, after].filter(Number.isFinite).map((value) => formatNumber(value, 3));
+  return facts([
+    [`steps (${run.state})`, `${steps} of ${run.steps}`],
+    ["last loss", formatNumber(loss)],
+    ["held-out loss", heldOut.length ? heldOut.join(" → ") : null],
+    ["tokens", formatNumber(sum(metrics.tokens))],
+    ["time in steps", formatSeconds(sum(metrics.seconds))],
+    ["peak memory", run.peak_memory_bytes ? formatBytes(run.peak_memory_bytes) : null],
+  ]);
+}
+
+function gradientMap({ gradients }) {
+  const layers = [...(gradients[0]?.layer_grad_norms ?? []).keys()];
+  return heatMap({ label: "step", names: gradients.map(({ step }) => step) }, { label: "layer", names: layers },
+    layers.map((layer) => gradients.map((line) => line.layer_grad_norms[layer])), "norm", Math.log);
+}
+
+// A layer that was done again after a crash counts once.
+function layersOf(timeline) {
+  let end = 0;
+  return [...new Map(timeline.map((line) => [`${line.phase} ${line.layer}`, line])).values()].map((line) => {
+    const share = (seconds) => Math.min(Math.max(seconds / line.seconds || 0, 0), 1);
+    const busy = { compute: share(line.seconds - line.wait_seconds), disk: share(line.disk_seconds) };
+    return { ...line, ...busy, start: end, end: (end += line.seconds) };
+  });
+}
+
+function timelineChart(layers) {
+  if (!layers.length) return null;
+  const [laneHeight, laneGap] = [64, 14];
+  return (width) => {
+    const canvas = makeCanvas(width, 2 * laneHeight + laneGap, PHASES.map((name, colour) => ({ name, colour })), { ...MARGIN, left: 82 });
+    const { root, left, right, top } = canvas;
+    const xScale = makeScale({}, [0, layers.at(-1).end], [left, right], 70);
+    const lanes = ["compute", "disk"].map((name, index) => ({ name, y: top + index * (laneHeight + laneGap) }));
+    drawAxes(canvas, "seconds into the step", xScale.ticks, "share of time busy", []);
+    for (const { name, y } of lanes) {
+      root.append(svg("rect", { x: left, y, width: right - left, height: laneHeight, fill: theme("grid") }));
+      root.append(label(name, left - 7, y + laneHeight / 2 + 4, "end"));
+      for (const layer of layers) {
+        const [x, span, height] = [xScale(layer.start), xScale(layer.end) - xScale(layer.start), layer[name] * laneHeight];
+        root.append(svg("rect", {
+          x, y: y + laneHeight - height, width: span > 4 ? span - 1 : span, height, fill: seriesColour(PHASES.indexOf(layer.phase)),
+        }));
+      }
+    }
+    showOnHover(root, (x) => {
+      const layer = layers.find(({ start, end }) => x >= xScale(start) && x < xScale(end));
+      return layer && [layer.phase === "head" ? "head" : `${layer.phase}, layer ${layer.layer}`,
+        `${formatSeconds(layer.seconds)}, ${formatBytes(layer.bytes_read)} read`,
+        `compute busy: ${Math.round(100 * layer.compute)}%`, `disk busy: ${Math.round(100 * layer.disk)}%`];
+    });
+    return root;
+  };
+}
+
+function timelineFigure({ timeline }) {
+  const layers = layersOf(timeline);
+  const reading = sum(layers.map(({ seconds, disk }) => seconds * disk));
+  const hidden = sum(layers.map(({ seconds, disk, compute }) => seconds * Math.max(disk + compute - 1, 0)));
+  const overlap = reading > 0 ? ` At least ${Math.round((100 * hidden) / reading)}% of the reading overlapped with compute.` : "";
+  return figure(`Timeline of step ${timeline[0]?.step}`, `Each bar is a layer.${overlap}`, timelineChart(layers), true);
+}
+
+function variantDetails(variant) {
+  const busy = ["compute", "disk"].map((name, colour) => ({ name, colour, points: byStep(variant, `${name}_busy`) }));
+  const notices = { title: "Latest notices", columns: ["step", "kind", "text"].map((key) => ({ key, heading: key })) };
+  return [
+    charts(
+      figure("Gradient norm by layer", "Before clipping, on a logarithmic scale.", gradientMap(variant)),
+      figure("Disk and compute", "Where the two add up to more than 1, they overlap.",
+        lineChart(STEP_AXIS, { label: "share of time busy", zero: true }, busy)),
+      timelineFigure(variant.run)),
+    dataTable(notices, variant.run.notices),
+  ];
+}
+
+function variantsTable(variants) {
+  const headings = { name: "adapter", steps: "steps", loss: "last loss", held_out_before: "held-out before", held_out_after: "held-out after" };
+  const columns = Object.entries(headings).map(([key, heading]) => ({ key, heading }));
+  return dataTable({ title: "Results", columns }, variants, true);
+}
+
+function runSections(runs) {
+  const variants = variantsOf(runs);
+  if (!variants.length) return [];
+  const metric = (key, name) => compareVariants(variants, { label: name, zero: true }, (one) => byStep(one, key));
+  const heldOut = compareVariants(variants, { label: "loss", zero: true },
+    ({ evaluations }) => evaluations.map(({ step, loss }) => [step, loss]));
+  return [
+    html("h2", {}, "Training"),
+    variants.length > 1 ? variantsTable(variants) : variantFacts(variants[0]),
+    charts(
+      figure("Loss", "Of each step's batch, before its update.", metric("loss", "loss")),
+      figure("Held-out loss", "Of data that was not trained on.", heldOut),
+      figure("Learning rate", "Warm-up, then a cosine.", metric("lr", "learning rate")),
+      figure("Gradient norm", "Of the whole adapter, before clipping.", metric("grad_norm", "norm"))),
+    ...chooser("adapter", variants, variantDetails),
+  ];
+}
