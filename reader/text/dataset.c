@@ -24,6 +24,12 @@ struct pass {
     struct notes notes;
 };
 
+/* If so, rows need labels, and a long text goes on in further rows instead of being cut. */
+static bool predicts_tokens(const struct pass *pass)
+{
+return pass->request->purpose != DATA_TRACE && pass->reader->mode != DATASET_RAW_TEXT;
+}
+
 static void count_labels(struct pass *pass, struct example *example, bool has_text)
 {
     size_t labels = 0;
@@ -40,9 +46,8 @@ static void count_labels(struct pass *pass, struct example *example, bool has_te
     pass->counts->rows_without_labels += labels == 0;
     if (foreign)
         notes_add(&pass->notes, NOTE_FOREIGN_LABELS, pass->line);
-    if (labels == 0 && pass->request->purpose != DATA_TRACE &&
-        pass->reader->mode != DATASET_RAW_TEXT)
-        notes_add(&pass->notes, NOTE_NO_LABELS, pass->line);
+    if (labels == 0 && predicts_tokens(pass))
+notes_add(&pass->notes, NOTE_NO_LABELS, pass->line);
 }
 
 static int hand_over(struct pass *pass, const struct sequence *tokens, bool has_text)
@@ -64,10 +69,11 @@ static int hand_over(struct pass *pass, const struct sequence *tokens, bool has_
     return pass->reader->take(pass->reader->context, &example);
 }
 
-/* Whether a text that is too long goes on in further rows, or is cut. */
-static bool splits_text(const struct pass *pass)
+static bool is_window_full(const struct pass *pass)
 {
-    return pass->request->purpose != DATA_TRACE && pass->reader->mode != DATASET_RAW_TEXT;
+const struct data_request *request = pass->request;
+const size_t length = pass->window.length;
+return (predicts_tokens(pass) && length == request->max_length) || (request->max_tokens > 0 && pass->tokens + length >= request->max_tokens);
 }
 
 static int find_marker(const struct pass *pass, const char *name, int32_t *id)
@@ -100,9 +106,8 @@ static int add_to_text(struct pass *pass, const int32_t *ids, size_t count)
         if (window->length == 0 && start != NO_TOKEN)
             sequence_add(window, start);
         sequence_add(window, ids[i]);
-        if ((splits_text(pass) && window->length == request->max_length) ||
-            pass->tokens + window->length == request->max_tokens)
-            TRY(flush_window(pass));
+        if (is_window_full(pass))
+TRY(flush_window(pass));
         if (request->max_length > 0 && window->length > request->max_length)
             break;
         if (window->length > MAX_ROW_TOKENS)
@@ -148,7 +153,9 @@ static int take_item(struct pass *pass, const struct item *item)
         notes_add(&pass->notes, NOTE_EMPTY_ANSWER, pass->line);
     if (item->kind != ROW_TEXT)
         return hand_over(pass, &item->tokens, item->kind == ROW_CHAT);
-    TRY(add_to_text(pass, item->tokens.ids, item->tokens.length));
+    if (item->tokens.length == 0 && pass->reader->mode != DATASET_RAW_TEXT)
+notes_add(&pass->notes, NOTE_EMPTY_TEXT, pass->line);
+TRY(add_to_text(pass, item->tokens.ids, item->tokens.length));
     return item->record.kind == RECORD_BLOCK ? STATUS_OK : end_text(pass);
 }
 

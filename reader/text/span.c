@@ -83,12 +83,24 @@ size_t utf8_decode(struct span text, uint32_t *point)
     return length;
 }
 
+/* Skips ASCII eight bytes at a time, so it may stop short of the first other byte. */
+static size_t skip_ascii(struct span text, size_t at)
+{
+    for (uint64_t word = 0; at + sizeof word <= text.length; at += sizeof word) {
+        memcpy(&word, text.data + at, sizeof word);
+        if (word & 0x8080808080808080U)
+            break;
+    }
+    return at;
+}
+
 size_t utf8_valid_length(struct span text)
 {
     size_t at = 0;
-    for (size_t step = 1; at < text.length && step > 0; at += step) {
+    for (size_t step = 1; step > 0; at += step) {
         uint32_t point = 0;
-        step = (unsigned char)text.data[at] < 0x80 ? 1 : utf8_decode(span_after(text, at), &point);
+        at = skip_ascii(text, at);
+        step = utf8_decode(span_after(text, at), &point);
     }
     return at;
 }

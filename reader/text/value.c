@@ -7,9 +7,14 @@ enum { MAX_PLAIN_DIGITS = 18 };
 
 size_t value_string_length(struct span text)
 {
-    for (size_t at = 1; at < text.length; at += text.data[at] == '\\' ? 2 : 1)
-        if (text.data[at] == '"')
-            return at + 1;
+    const char *end = text.data + text.length, *quote = text.data;
+    while ((quote = memchr(quote + 1, '"', (size_t)(end - quote - 1)))) {
+        const char *escapes = quote;
+        while (escapes[-1] == '\\')
+            escapes--;
+        if ((quote - escapes) % 2 == 0)
+            return (size_t)(quote - text.data) + 1;
+    }
     return text.length;
 }
 
@@ -44,7 +49,7 @@ static size_t number_length(struct span text, bool *plain)
    such number is a real that gives its offset. */
 static int scan(struct span text, struct buffer *copy)
 {
-    size_t depth = 0, containers = 0, copied = 0;
+    size_t depth = 0, containers = 0, commas = 0, copied = 0;
     for (size_t at = 0, step = 0; at < text.length; at += size_max(step, 1)) {
         const char letter = text.data[at];
         bool plain = true;
@@ -57,10 +62,11 @@ static int scan(struct span text, struct buffer *copy)
             depth++, containers++;
         else if ((letter == ']' || letter == '}') && depth > 0)
             depth--;
-        if (depth > MAX_NESTING || containers > MAX_CONTAINERS)
-            return REFUSE("the JSON passes the limits of %d levels of nesting and %d lists and "
-                          "objects; simplify the row",
-                          MAX_NESTING, MAX_CONTAINERS);
+        commas += letter == ',';
+        if (depth > MAX_NESTING || containers > MAX_CONTAINERS || commas >= MAX_VALUES)
+            return REFUSE("the JSON is over one of the limits: %d levels of nesting, %d lists and "
+                          "objects, %d values; simplify or divide the row",
+                          MAX_NESTING, MAX_CONTAINERS, MAX_VALUES);
         if (step > 0 && !plain) {
             buffer_add(copy, (struct span){text.data + copied, at - copied});
             buffer_add_text(copy, " ");

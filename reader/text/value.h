@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-enum { MAX_NESTING = 64, MAX_CONTAINERS = 200000 };
+enum { MAX_NESTING = 64, MAX_CONTAINERS = 200000, MAX_VALUES = 2500000 };
 
 /* On failure, *line (which may be NULL) is advanced to the line at fault. */
 int value_parse(struct span text, json_t **value, size_t *line);

@@ -138,6 +138,8 @@ test_limits_of_size_and_nesting() {
     refused 2 'line 1: the row is over the limit of 16 MB' tokenize long.jsonl
     { printf '{"text": ' && head -c 100000 /dev/zero | tr '\0' '['; } >deep.jsonl
     refused 2 'line 1: .*64 levels of nesting' tokenize deep.jsonl
+    echo "{\"input_ids\": [$(head -c 2500000 /dev/zero | tr '\0' , | sed 's/,/1,/g')1]}" >wide.jsonl
+    refused 2 'line 1: .*2500000 values' tokenize wide.jsonl
 }
 
 # Characters, CR LF pairs and rows straddle every kind of buffer.

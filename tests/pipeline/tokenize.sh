@@ -185,6 +185,7 @@ test_whatever_is_unused_cut_or_empty_is_said() {
         contains "$(cat err)" "$said"
     done
     contains "$(row '{"input_ids": [1, 2, 3], "labels": [2, 3, -100]}' 2>&1)" 'not shifted'
+    contains "$(row '{"text": null}' 2>&1)" 'empty text'
 }
 
 test_show_lets_no_control_character_reach_the_terminal() {

@@ -14,20 +14,37 @@ struct span ranks_bytes(const struct ranks *ranks, int32_t id)
     return (struct span){ranks->bytes.data + start, ranks->starts[id + 1] - start};
 }
 
-/* The slot that holds `bytes`, or the empty one where they belong. */
-static struct rank_slot *find_slot(const struct ranks *ranks, struct span bytes, uint64_t hash)
+static uint64_t key_of(struct span bytes)
 {
-    for (size_t at = hash;; at++) {
+    uint64_t key = 0;
+    if (bytes.length > sizeof key)
+        return XXH3_64bits(bytes.data, bytes.length);
+    for (size_t i = 0; i < bytes.length; i++)
+        key = key << 8 | (unsigned char)bytes.data[i];
+    return key;
+}
+
+/* The slot that holds `bytes`, or the empty one where they belong. */
+static struct rank_slot *find_slot(const struct ranks *ranks, struct span bytes)
+{
+    const uint64_t key = key_of(bytes);
+    uint64_t mixer = key;
+    for (size_t at = random_next(&mixer);; at++) {
         struct rank_slot *slot = &ranks->slots[at & ranks->slot_mask];
-        if (slot->id == NO_TOKEN ||
-            (slot->tag == hash >> 32 && span_equal(ranks_bytes(ranks, slot->id), bytes)))
+        if (slot->id == NO_TOKEN)
+            return slot;
+        if (slot->key == key && slot->length == bytes.length &&
+            (bytes.length <= sizeof key || span_equal(ranks_bytes(ranks, slot->id), bytes)))
             return slot;
     }
 }
 
 int32_t ranks_find(const struct ranks *ranks, struct span bytes)
 {
-    return find_slot(ranks, bytes, XXH3_64bits(bytes.data, bytes.length))->id;
+    const unsigned char *first = (const unsigned char *)bytes.data;
+    if (bytes.length == 1)
+        return ranks->byte_ids[first[0]];
+    return bytes.length == 2 ? ranks->pair_ids[first[0]][first[1]] : find_slot(ranks, bytes)->id;
 }
 
 /* Takes "BASE64 RANK" if it is a new token of the next rank. */
@@ -45,11 +62,10 @@ static bool add_token(struct ranks *ranks, struct span line)
     if (padded < 3)
         return false;
     const struct span token = {bytes, (size_t)(padded - (space[-1] == '=') - (space[-2] == '='))};
-    const uint64_t hash = XXH3_64bits(token.data, token.length);
-    struct rank_slot *slot = find_slot(ranks, token, hash);
+    struct rank_slot *slot = find_slot(ranks, token);
     if (slot->id != NO_TOKEN)
         return false;
-    *slot = (struct rank_slot){(uint32_t)(hash >> 32), (int32_t)ranks->count};
+    *slot = (struct rank_slot){key_of(token), (uint32_t)token.length, (int32_t)ranks->count};
     ranks->bytes.length += token.length;
     ranks->starts[++ranks->count] = (uint32_t)ranks->bytes.length;
     return true;
@@ -65,6 +81,23 @@ static void make_room(struct ranks *ranks, size_t tokens)
     ranks->slot_mask = slots - 1;
     for (size_t i = 0; i < slots; i++)
         ranks->slots[i].id = NO_TOKEN;
+}
+
+static int index_short_tokens(struct ranks *ranks, const char *path)
+{
+    const size_t values = COUNT_OF(ranks->byte_ids);
+    ranks->pair_ids = allocate(values, sizeof *ranks->pair_ids);
+    for (size_t first = 0; first < values; first++) {
+        char bytes[2] = {(char)first};
+        ranks->byte_ids[first] = find_slot(ranks, (struct span){bytes, 1})->id;
+        if (ranks->byte_ids[first] == NO_TOKEN)
+            return REFUSE("%s has no token for byte %zu; download the file again", path, first);
+        for (size_t second = 0; second < values; second++) {
+            bytes[1] = (char)second;
+            ranks->pair_ids[first][second] = find_slot(ranks, (struct span){bytes, 2})->id;
+        }
+    }
+    return STATUS_OK;
 }
 
 int ranks_load(const char *path, struct ranks *ranks)
@@ -85,13 +118,7 @@ int ranks_load(const char *path, struct ranks *ranks)
                           path, number, ranks->count);
         rest = span_after(rest, line.length);
     }
-    for (size_t value = 0; value < COUNT_OF(ranks->byte_ids); value++) {
-        const char byte = (char)value;
-        ranks->byte_ids[value] = ranks_find(ranks, (struct span){&byte, 1});
-        if (ranks->byte_ids[value] == NO_TOKEN)
-            return REFUSE("%s has no token for byte %zu; download the file again", path, value);
-    }
-    return STATUS_OK;
+    return index_short_tokens(ranks, path);
 }
 
 void ranks_free(struct ranks *ranks)
@@ -99,4 +126,5 @@ void ranks_free(struct ranks *ranks)
     buffer_free(&ranks->bytes);
     free(ranks->starts);
     free(ranks->slots);
+    free(ranks->pair_ids);
 }

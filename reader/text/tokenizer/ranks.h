@@ -6,8 +6,10 @@
 
 enum { NO_TOKEN = -1 };
 
+/* Look-ups wait for memory, so a slot settles them alone for tokens of up to eight bytes. */
 struct rank_slot {
-    uint32_t tag; /* the hash's upper half, which spares most comparisons */
+    uint64_t key; /* such a token's bytes, or a longer one's hash */
+    uint32_t length;
     int32_t id;
 };
 
@@ -18,6 +20,7 @@ struct ranks {
     struct rank_slot *slots;
     size_t slot_mask;
     int32_t byte_ids[256];
+    int32_t (*pair_ids)[256]; /* [first byte][second byte], for the first round of merging */
 };
 
 /* The caller frees `ranks` whatever the outcome. */
