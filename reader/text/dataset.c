@@ -27,7 +27,7 @@ struct pass {
 /* If so, rows need labels, and a long text goes on in further rows instead of being cut. */
 static bool predicts_tokens(const struct pass *pass)
 {
-return pass->request->purpose != DATA_TRACE && pass->reader->mode != DATASET_RAW_TEXT;
+    return pass->request->purpose != DATA_TRACE && pass->reader->mode != DATASET_RAW_TEXT;
 }
 
 static void count_labels(struct pass *pass, struct example *example, bool has_text)
@@ -47,7 +47,7 @@ static void count_labels(struct pass *pass, struct example *example, bool has_te
     if (foreign)
         notes_add(&pass->notes, NOTE_FOREIGN_LABELS, pass->line);
     if (labels == 0 && predicts_tokens(pass))
-notes_add(&pass->notes, NOTE_NO_LABELS, pass->line);
+        notes_add(&pass->notes, NOTE_NO_LABELS, pass->line);
 }
 
 static int hand_over(struct pass *pass, const struct sequence *tokens, bool has_text)
@@ -71,9 +71,10 @@ static int hand_over(struct pass *pass, const struct sequence *tokens, bool has_
 
 static bool is_window_full(const struct pass *pass)
 {
-const struct data_request *request = pass->request;
-const size_t length = pass->window.length;
-return (predicts_tokens(pass) && length == request->max_length) || (request->max_tokens > 0 && pass->tokens + length >= request->max_tokens);
+    const struct data_request *request = pass->request;
+    const size_t length = pass->window.length;
+    return (predicts_tokens(pass) && length == request->max_length) ||
+           (request->max_tokens > 0 && pass->tokens + length >= request->max_tokens);
 }
 
 static int find_marker(const struct pass *pass, const char *name, int32_t *id)
@@ -107,7 +108,7 @@ static int add_to_text(struct pass *pass, const int32_t *ids, size_t count)
             sequence_add(window, start);
         sequence_add(window, ids[i]);
         if (is_window_full(pass))
-TRY(flush_window(pass));
+            TRY(flush_window(pass));
         if (request->max_length > 0 && window->length > request->max_length)
             break;
         if (window->length > MAX_ROW_TOKENS)
@@ -154,8 +155,8 @@ static int take_item(struct pass *pass, const struct item *item)
     if (item->kind != ROW_TEXT)
         return hand_over(pass, &item->tokens, item->kind == ROW_CHAT);
     if (item->tokens.length == 0 && pass->reader->mode != DATASET_RAW_TEXT)
-notes_add(&pass->notes, NOTE_EMPTY_TEXT, pass->line);
-TRY(add_to_text(pass, item->tokens.ids, item->tokens.length));
+        notes_add(&pass->notes, NOTE_EMPTY_TEXT, pass->line);
+    TRY(add_to_text(pass, item->tokens.ids, item->tokens.length));
     return item->record.kind == RECORD_BLOCK ? STATUS_OK : end_text(pass);
 }
 

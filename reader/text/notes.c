@@ -6,7 +6,7 @@ static const char *const WARNINGS[NOTE_KINDS] = {
     [NOTE_CUT] = "cut to --max-length, which a larger value avoids",
     [NOTE_NO_LABELS] = "with no token to train on",
     [NOTE_EMPTY_TEXT] = "with an empty text",
-[NOTE_EMPTY_PROMPT] = "with an empty prompt",
+    [NOTE_EMPTY_PROMPT] = "with an empty prompt",
     [NOTE_EMPTY_ANSWER] = "with an empty answer, which teaches the model to say nothing",
     [NOTE_FOREIGN_LABELS] = "with labels that differ from input_ids, though labels are not shifted",
 };
