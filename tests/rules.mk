@@ -4,7 +4,6 @@ $(BUILD)/objects/tests/unit/compute/lanes_wide.o $(BUILD)/tidy/tests/unit/comput
 $(BUILD)/tools/prepare_dataset: $(call objects,tests/tools/prepare_dataset.c) $(call archives,reader)
 	$(LINK)
 
-
 # The AVX-512 products once more, through SIMDe.
 EMULATED := $(patsubst compute/kernels/avx512/%.c,$(BUILD)/objects/emulated/%.o, \
 	$(wildcard $(addprefix compute/kernels/avx512/,product_*.c decode_*.c)))

@@ -18,7 +18,8 @@ enum product_options {
     PRODUCT_BF16 = 4,       /* x is rounded to bf16 first; sums stay in fp32 */
 };
 
-/* y[m, rows] = x[m, columns] W', or transposed, y[m, columns] = x[m, rows] W. */
+/* y[m, rows] = x[m, columns] W', or transposed, y[m, columns] = x[m, rows] W. y and x do not
+   overlap. A row's bits do not depend on the other rows. May be called inside a team task. */
 void product(struct rows y, struct rows x, const struct matrix *weight, unsigned options);
 
 /* sum[a.width, b.width] += a' b, over the rows of a and b: the gradient of an adapter's factor. */

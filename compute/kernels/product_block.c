@@ -13,6 +13,8 @@
 enum {
     /* A weight no deeper than this is a few plain streams, which the processor prefetches. */
     SHALLOW = 32,
+    CACHE_WAYS = 8,
+    MOST_PANELS_IN_PLACE = 8,
     /* An odd number of lines a row spreads a column of sums over all of a cache's sets. */
     SUMS_PADDING = LINE_FLOATS,
 };
@@ -85,7 +87,7 @@ static struct lookahead lookahead_over(struct patch patch, size_t tiles)
     if (!patch.columns)
         patch.rows = 0;
     return (struct lookahead){patch, patch_bytes(patch.dtype, patch.columns),
-                              divide_up(patch.rows, tiles)};
+                              divide_up(patch.rows, size_max(tiles, 1))};
 }
 
 ALWAYS_INLINE void look_ahead(struct lookahead *ahead)
@@ -108,11 +110,13 @@ static struct rows rows_part(struct rows whole, struct range rows, struct range 
     return rows_columns(rows_range(whole, rows.first, rows.count), columns.first, columns.count);
 }
 
-/* Copying x keeps its rows from evicting each other, which is no matter if they meet a single
- * panel. */
+/* Copying x keeps its rows from evicting each other. That pays only over many panels, unless a
+   tile alone has more rows than the first-level cache has ways. */
 static bool x_stays_in_place(const struct block *block)
 {
-    return block->outputs.count <= PANEL_WIDTH && !block->job->rounded && !block->job->x_by_columns;
+    const struct product_job *job = block->job;
+    const size_t panels = job->kernels->whole.most_rows < CACHE_WAYS ? MOST_PANELS_IN_PLACE : 1;
+    return block->outputs.count <= panels * PANEL_WIDTH && !job->rounded && !job->x_by_columns;
 }
 
 static void pack_row(float *packed, const float *x, size_t count, const struct product_job *job)

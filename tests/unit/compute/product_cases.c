@@ -44,7 +44,7 @@ void rows_free(struct rows rows)
 
 static float mxfp4_value(unsigned code, int scale)
 {
-    const int exponent = code >> 1 & 3, fraction = code & 1;
+    const int exponent = (int)code >> 1 & 3, fraction = (int)code & 1;
     const double size = exponent ? ldexp(2 + fraction, exponent - 2) : fraction / 2.0;
     return ldexpf((float)(code & 8 ? -size : size), scale - 127);
 }
@@ -198,7 +198,8 @@ void check_random_products(const struct product_kernels *kernels)
 void check_large_products(const struct product_kernels *kernels)
 {
     uint64_t seed = 2;
-    check_shape(kernels, nth_shape(kernels, 2, 530, 35, 131), &seed);
+    check_shape(kernels, nth_shape(kernels, 2, 350, 35, 131), &seed);
+    check_shape(kernels, nth_shape(kernels, 0, 31, 290, 288), &seed);
     check_shape(kernels, nth_shape(kernels, 1, 4, 1600, 261), &seed);
     check_shape(kernels, nth_shape(kernels, 0, 5, 40, 7168), &seed);
     check_shape(kernels, nth_shape(kernels, 11, 140, 1100, 5), &seed);
@@ -299,7 +300,7 @@ void check_released_weights(const struct product_kernels *kernels)
     cr_assert(weight.rows && json_array_size(expected) == weight.rows * weight.columns);
     AUTO_FREE float *values = allocate(json_array_size(expected), sizeof *values);
     for (size_t i = 0; i < json_array_size(expected); i++)
-        values[i] = json_number_value(json_array_get(expected, i));
+        values[i] = (float)json_number_value(json_array_get(expected, i));
     json_decref(file);
     /* The transposed product sees every value; the plain one, each place in a group. */
     check_decoding(kernels, &weight, values, 111);

@@ -63,11 +63,13 @@ static double processor_seconds(void)
 Test(team, sleeps_when_idle_and_wakes_again)
 {
     team_start(THREADS);
-    team_run(THREADS, meet, &(atomic_uint){0});
+    atomic_uint present = 0;
+    team_run(THREADS, meet, &present);
     const double before = processor_seconds();
     clock_sleep(0.3);
     cr_assert_lt(processor_seconds() - before, 0.1);
-    team_run(THREADS, meet, &(atomic_uint){0});
+    present = 0;
+    team_run(THREADS, meet, &present);
     team_stop();
 }
 
