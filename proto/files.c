@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <fts.h>
 #include <ftw.h>
 #include <libgen.h>
 #include <stdio.h>
@@ -183,14 +184,39 @@ int folder_sync(const char *path)
     return STATUS_OK;
 }
 
-uint64_t folder_free_bytes(const char *path)
+char *path_nearest_existing(const char *path)
 {
     AUTO_FREE char *copy = path_absolute(path);
+    char *at = copy;
+    while (!file_exists(at) && !text_equal(at, "/") && !text_equal(at, "."))
+        at = dirname(at);
+    return text_printf("%s", at);
+}
+
+uint64_t folder_free_bytes(const char *path)
+{
+    AUTO_FREE char *existing = path_nearest_existing(path);
     struct statvfs facts;
-    for (char *at = copy; statvfs(at, &facts) != 0; at = dirname(at))
-        if (text_equal(at, "/"))
-            return 0;
-    return (uint64_t)facts.f_bavail * facts.f_frsize;
+    return statvfs(existing, &facts) == 0 ? (uint64_t)facts.f_bavail * facts.f_frsize : 0;
+}
+
+uint64_t folder_used_bytes(const char *path)
+{
+    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    uint64_t bytes = 0;
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
+        bytes += entry->fts_info == FTS_F ? (uint64_t)entry->fts_statp->st_blocks * 512 : 0;
+    if (walk)
+        fts_close(walk);
+    return bytes;
+}
+
+bool folders_share_disk(const char *a, const char *b)
+{
+    AUTO_FREE char *left = path_nearest_existing(a), *right = path_nearest_existing(b);
+    struct stat left_facts, right_facts;
+    return stat(left, &left_facts) == 0 && stat(right, &right_facts) == 0 &&
+           left_facts.st_dev == right_facts.st_dev;
 }
 
 char *path_absolute(const char *path)

@@ -44,5 +44,12 @@ int folder_sync(const char *path);
 /* Bytes that this user can write at `path`, or at its nearest existing parent. */
 uint64_t folder_free_bytes(const char *path);
 
+/* Bytes that the files under `path` take; 0 if it is absent. */
+uint64_t folder_used_bytes(const char *path);
+/* Whether the two, or their nearest existing parents, are on one file system. */
+bool folders_share_disk(const char *a, const char *b);
+
 /* Joins a relative path to the working folder, without following links. The caller frees. */
 char *path_absolute(const char *path);
+/* The path itself or its nearest parent that exists. The caller frees. */
+char *path_nearest_existing(const char *path);

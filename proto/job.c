@@ -58,6 +58,17 @@ int job_open_from_arguments(const char *program, const char *summary, int argc, 
     return job_open(flags_operand(values, 0), job);
 }
 
+int job_main(const char *program, const char *summary, int argc, char **argv,
+             int (*body)(struct job *job))
+{
+    struct job job;
+    int status = job_open_from_arguments(program, summary, argc, argv, &job);
+    if (status == STATUS_OK)
+        status = body(&job);
+    job_close(&job);
+    return error_finish(status);
+}
+
 void job_close(struct job *job)
 {
     free(job->folder);

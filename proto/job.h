@@ -1,8 +1,9 @@
 /* A job's folder and its run.json, which the preparing programs fill in one after another:
 
      configure  format, version, command, settings (the flags), scratch (a folder of the job's own)
-     survey     model {shape, fingerprint, ...}, datasets [{purpose, rows, tokens, ...}]
+     survey     model {shape, fingerprint, ...}
      adapt      adapters [{name, rank, groups, scale, targets, ...}]
+     encode     datasets [{purpose, rows, tokens, fingerprint, ...}]
      budget     layout {batch_tokens, steps, exchange_bytes, pool_bytes, ...}
 
    The five stages only read it. */
@@ -30,6 +31,9 @@ int job_open(const char *folder, struct job *job);
 /* For a program whose whole command line is the job's folder. */
 int job_open_from_arguments(const char *program, const char *summary, int argc, char **argv,
                             struct job *job);
+/* The whole main() of such a program. */
+int job_main(const char *program, const char *summary, int argc, char **argv,
+             int (*body)(struct job *job));
 void job_close(struct job *job);
 int job_save(const struct job *job);
 

@@ -8,10 +8,19 @@
 enum { TOKEN_LIMIT = 1 << 22, THREAD_LIMIT = 256 };
 
 static const struct flag MODEL_FLAGS[] = {
-    {"model", FLAG_PATH, "DIR", .environment = "LAZYLORA_MODEL_DIR", .required = true,
-     .repeats = true,
-     .help = "a Hugging Face checkpoint folder, or one of several with shards or copies"},
+    {"model", FLAG_PATH, "DIR",
+     "a Hugging Face checkpoint folder, or one of several with shards or copies",
+     .environment = "LAZYLORA_MODEL_DIR", .required = true, .repeats = true},
     {"adapter", FLAG_PATH, "DIR", .help = "an adapter to apply, or to start training from"},
+    {0},
+};
+
+static const struct flag MOVED_FLAGS[] = {
+    {"model", FLAG_PATH, "DIR", "where the model is now, if it has moved", .repeats = true},
+    {0},
+};
+
+static const struct flag MACHINE_FLAGS[] = {
     {"precision", FLAG_CHOICE, "auto|fp32|bf16", .fallback = "auto",
      .help = "of the inputs of frozen products; auto takes bf16 where the processor has it"},
     {"activations", FLAG_CHOICE, "fp32|bf16",
@@ -97,17 +106,22 @@ static const struct command COMMANDS[] = {
     {"lazylora train",
      "Fine-tunes a LoRA adapter. The same command again goes on where it stopped.",
      "lazylora train --model /mnt/usb/Kimi-K3 --data chats.jsonl --run my-run",
-     .tables = {TRAIN_FLAGS, ADAPTER_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
+     .tables = {MODEL_FLAGS, TRAIN_FLAGS, ADAPTER_FLAGS, DATA_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
+    {"lazylora resume",
+     "Goes on with a run, with the settings that it has stored.",
+     "lazylora resume my-run --threads 2",
+     "RUN",
+     {MOVED_FLAGS, MACHINE_FLAGS}},
     {"lazylora plan", "Prints the batch, memory, scratch and time of a run, and trains nothing.",
      "lazylora plan --model /mnt/usb/Kimi-K3 --data chats.jsonl --memory 6G",
-     .tables = {TRAIN_FLAGS, ADAPTER_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
+     .tables = {MODEL_FLAGS, TRAIN_FLAGS, ADAPTER_FLAGS, DATA_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
     {"lazylora dump",
      "Writes the losses, hidden states, routing and gradients of a file as one batch.",
      "lazylora dump --model tiny --data rows.jsonl --precision fp32 --out dump.safetensors",
-     .tables = {DUMP_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
+     .tables = {MODEL_FLAGS, DUMP_FLAGS, DATA_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
     {"lazylora trace", "Records each token's experts at every layer. Texts share a sweep.",
      "lazylora trace --model /mnt/usb/Kimi-K3 --data en.txt tr.txt --out traces",
-     .tables = {TRACE_FLAGS, DATA_FLAGS, DATASET_FLAGS, MODEL_FLAGS}},
+     .tables = {MODEL_FLAGS, TRACE_FLAGS, DATA_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
 };
 
 const struct command *job_command(const char *name)

@@ -1,0 +1,244 @@
+#include "compute/budget/budget.h"
+
+#include "compute/budget/fit.h"
+#include "compute/kernels/product.h"
+#include "proto/base.h"
+#include "proto/files.h"
+#include "proto/quantity.h"
+#include "proto/schedule.h"
+
+#include <math.h>
+
+enum {
+    SMALLEST_AUTO_BATCH = 1024, /* below it, experts get too few rows to be computed quickly */
+    LARGEST_AUTO_BATCH = 1 << 18,
+    USEFUL_UPDATES = 50,
+    DEFAULT_WARMUP = 5,
+};
+
+static const json_t *previous_layout(const struct job *job)
+{
+    return json_object_get(json_object_get(job->root, "previous"), "layout");
+}
+
+static const char *precision_of(const struct job *job, enum isa isa)
+{
+    const char *precision =
+        field_text(previous_layout(job) ? previous_layout(job) : job->settings, "precision");
+    return !text_equal(precision, "auto") ? precision : isa_has_bf16(isa) ? "bf16" : "fp32";
+}
+
+static const char *activations_of(const struct job *job)
+{
+    const char *asked = field_text(job->settings, "activations");
+    return asked                                                        ? asked
+           : text_equal(field_text(job->settings, "precision"), "fp32") ? "fp32"
+                                                                        : "bf16";
+}
+
+static void describe_data(struct budget *budget)
+{
+    const struct job *job = budget->work.job;
+    double labels = 0, rows = 0;
+    for (size_t i = 0; i < json_array_size(job->datasets); i++) {
+        const json_t *facts = json_array_get(job->datasets, i);
+        if (text_equal(field_text(facts, "purpose"), "held_out")) {
+            budget->held_out_tokens = field_size(facts, "tokens");
+            budget->longest_held_out = field_size(facts, "longest");
+            continue;
+        }
+        budget->data_tokens += field_size(facts, "tokens");
+        budget->longest = size_max(budget->longest, field_size(facts, "longest"));
+        labels += field_real(facts, "label_tokens");
+        rows += field_real(facts, "rows");
+    }
+    budget->work.label_share = labels / (double)budget->data_tokens;
+    budget->work.typical_length = (double)budget->data_tokens / rows;
+}
+
+static void describe(const struct job *job, enum isa isa, struct budget *budget)
+{
+    *budget = (struct budget){
+        .work = {.job = job, .shape = job->shape, .lowest_layer = job->shape.layers}};
+    budget->trains = job_trains(job) || text_equal(job->command, "plan");
+    budget->memory = field_size(job->settings, "memory") ? field_size(job->settings, "memory")
+                                                         : memory_available();
+    budget->copies = budget->trains ? job->adapter_count : 1;
+    budget->work.halves_activations = text_equal(activations_of(job), "bf16");
+    budget->work.rounding = text_equal(precision_of(job, isa), "bf16") ? PRODUCT_BF16 : 0;
+    for (size_t i = 0;
+         (budget->trains || text_equal(job->command, "dump")) && i < job->adapter_count; i++)
+        budget->work.lowest_layer = size_min(budget->work.lowest_layer,
+                                             adapter_first_layer(&job->adapters[i], &job->shape));
+    describe_data(budget);
+
+    /* A run that goes on has already taken some of the room that it needs. */
+    const char *run =
+        field_text(job->settings, "run") ? field_text(job->settings, "run") : job->scratch;
+    AUTO_FREE char *checkpoints = text_printf("%s/checkpoints", run);
+    budget->scratch_free =
+        (double)(folder_free_bytes(job->scratch) + folder_used_bytes(job->scratch));
+    budget->run_free = (double)(folder_free_bytes(run) + folder_used_bytes(checkpoints));
+    if (budget->trains && folders_share_disk(run, job->scratch))
+        budget->scratch_free +=
+            (double)folder_used_bytes(checkpoints) - demand_checkpoint_bytes(&budget->work);
+}
+
+static bool fits_scratch(struct budget *budget)
+{
+    budget->scratch = demand_scratch(&budget->work, &budget->layout);
+    return budget->scratch.peak <= budget->scratch_free;
+}
+
+static struct time_bill time_of(const struct budget *budget)
+{
+    const size_t tokens =
+        budget->copies * size_min(budget->layout.batch_tokens, budget->data_tokens);
+    return demand_time(&budget->work, &budget->speeds, (double)tokens, budget->pool_bytes);
+}
+
+/* Grows the batch until something says stop. */
+static size_t automatic_batch(struct budget *budget)
+{
+    const json_t *settings = budget->work.job->settings;
+    size_t most = size_min(budget->data_tokens, LARGEST_AUTO_BATCH);
+    const char *reason = most == budget->data_tokens ? "that is all the data"
+                                                     : "that is the largest automatic batch";
+    const size_t for_updates =
+        budget->data_tokens * size_max(1, field_size(settings, "epochs")) / USEFUL_UPDATES;
+    if (budget->trains && !field_size(settings, "steps") && for_updates < most) {
+        most = for_updates;
+        reason = "a larger one would leave too few updates";
+    }
+    size_t best = budget->longest;
+    for (size_t batch = best;; batch = size_min(most, round_up(batch + batch / 8 + 1, 64))) {
+        const bool fits_memory =
+            fit_layout(budget, batch, 0) &&
+            (batch <= SMALLEST_AUTO_BATCH ||
+             budget->pool_bytes >= size_min(budget->memory_bill.comfortable_pool,
+                                            field_size(budget->work.job->model, "bytes")));
+        if (!fits_memory || !fits_scratch(budget)) {
+            reason = fits_memory ? "scratch has no room for more" : "memory has no room for more";
+            break;
+        }
+        best = batch;
+        const struct time_bill time = time_of(budget);
+        if (budget->trains && batch >= SMALLEST_AUTO_BATCH && time.arithmetic >= time.reading) {
+            reason = "arithmetic has caught up with the disk";
+            break;
+        }
+        if (batch >= most)
+            break;
+    }
+    budget->batch_reason = reason;
+    return best;
+}
+
+static int refuse_memory(const struct budget *budget)
+{
+    const size_t least = divide_up(fit_least_memory(budget), 1000000);
+    return REFUSE("%s of memory is too little for %zu tokens a sweep in sequences of up to %zu; "
+                  "the least that would do is --memory %zuM%s",
+                  quantity_bytes((double)budget->memory).text, budget->layout.sweep_tokens,
+                  budget->layout.longest, least,
+                  previous_layout(budget->work.job) ? ""
+                                                    : ", or lower --batch-tokens or --max-length");
+}
+
+static int choose_layout(struct budget *budget)
+{
+    const struct job *job = budget->work.job;
+    if (previous_layout(job)) {
+        TRY(layout_from_json(previous_layout(job), &budget->layout));
+        budget->layout.threads = field_size(job->settings, "threads");
+        return fit_pool(budget) ? STATUS_OK : refuse_memory(budget);
+    }
+    size_t batch = text_equal(job->command, "dump") ? budget->data_tokens
+                                                    : field_size(job->settings, "batch_tokens");
+    batch = batch ? batch : automatic_batch(budget);
+    /* Held-out rows ride along as far as there is room; the rest get sweeps of their own. */
+    for (size_t riding = size_min(budget->held_out_tokens, size_max(batch, SMALLEST_AUTO_BATCH));
+         riding >= size_max(1, budget->longest_held_out); riding /= 2)
+        if (fit_layout(budget, batch, riding) && fits_scratch(budget))
+            return STATUS_OK;
+    return fit_layout(budget, batch, 0) ? STATUS_OK : refuse_memory(budget);
+}
+
+static int check_disks(struct budget *budget)
+{
+    const struct job *job = budget->work.job;
+    const double checkpoints = budget->trains ? demand_checkpoint_bytes(&budget->work) : 0;
+    if (checkpoints > budget->run_free)
+        return REFUSE("checkpoints need %s, but the disk of %s has %s free; free some, lower "
+                      "--keep or choose another --run",
+                      quantity_bytes(checkpoints).text,
+                      field_text(job->settings, "run") ? field_text(job->settings, "run")
+                                                       : job->scratch,
+                      quantity_bytes(budget->run_free).text);
+    if (fits_scratch(budget))
+        return STATUS_OK;
+    return REFUSE("scratch needs at least %s, but %s has room for %s; free some, choose another "
+                  "--scratch or lower --batch-tokens",
+                  quantity_bytes(budget->scratch.peak).text, job->scratch,
+                  quantity_bytes(fmax(0, budget->scratch_free)).text);
+}
+
+static int count_steps(struct budget *budget)
+{
+    const struct job *job = budget->work.job;
+    budget->steps = field_size(job->settings, "steps");
+    if (!budget->trains) {
+        budget->steps = divide_up(budget->data_tokens, budget->layout.batch_tokens);
+    } else if (!budget->steps) {
+        AUTO_FREE char *path = job_dataset_path(job, 0);
+        struct token_file data;
+        TRY(token_file_open(path, &data));
+        struct schedule schedule;
+        schedule_open(&schedule, &data, budget->layout.batch_tokens,
+                      field_size(job->settings, "seed"), !field_true(job->settings, "no_shuffle"));
+        budget->steps =
+            schedule_steps_for(&schedule, size_max(1, field_size(job->settings, "epochs")));
+        schedule_close(&schedule);
+        token_file_close(&data);
+    }
+    budget->warmup = json_object_get(job->settings, "warmup")
+                         ? field_size(job->settings, "warmup")
+                         : size_min(DEFAULT_WARMUP, budget->steps / 5);
+    return STATUS_OK;
+}
+
+static void record(struct job *job, const struct budget *budget, enum isa isa)
+{
+    json_t *layout = json_pack("{s:s, s:s}", "precision", precision_of(job, isa), "activations",
+                               activations_of(job));
+    layout_to_json(&budget->layout, layout);
+    const struct memory_bill *bill = &budget->memory_bill;
+    field_set_size(layout, "steps", budget->steps);
+    field_set_size(layout, "warmup", budget->warmup);
+    field_set_size(layout, "exchange_bytes", bill->exchange);
+    field_set_size(layout, "pool_bytes", budget->pool_bytes);
+    field_set_size(layout, "memory_bytes",
+                   bill->programs + bill->workspace + bill->exchange + budget->pool_bytes);
+    field_set_size(layout, "scratch_bytes", (size_t)budget->scratch.peak);
+    field_set_real(layout, "seconds_per_step", budget->time.seconds);
+    json_object_set_new(job->root, "layout", job->layout = layout);
+}
+
+int budget_job(struct job *job, struct budget *budget)
+{
+    enum isa isa = ISA_PORTABLE;
+    if (!job->model || !json_array_size(job->datasets))
+        return REFUSE("%s has not been surveyed; run lazylora-survey on it first", job->folder);
+    TRY(isa_choose(field_text(job->settings, "isa"), &isa));
+    describe(job, isa, budget);
+    kernels_start(isa, field_size(job->settings, "threads"));
+    budget->speeds = speeds_probe(&budget->work);
+    kernels_stop();
+
+    TRY(choose_layout(budget));
+    TRY(check_disks(budget));
+    TRY(count_steps(budget));
+    budget->time = time_of(budget);
+    record(job, budget, isa);
+    return job_save(job);
+}

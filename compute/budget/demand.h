@@ -1,0 +1,52 @@
+/* What a job asks of the machine, for any choice of batch: memory, scratch and time. */
+#pragma once
+
+#include "compute/sweep/layout.h"
+#include "proto/job.h"
+
+/* Facts that do not depend on the batch. */
+struct workload {
+    const struct job *job;
+    struct shape shape;
+    size_t lowest_layer; /* of the backward; the number of layers if there is none */
+    bool halves_activations;
+    unsigned rounding;
+    double typical_length; /* of a sequence */
+    double label_share;    /* of tokens */
+    size_t generated_sequences;
+};
+
+struct memory_bill {
+    size_t programs, workspace, exchange;
+    size_t least_pool, comfortable_pool;
+};
+
+struct memory_bill demand_memory(const struct workload *work, const struct layout *layout);
+
+struct scratch_bill {
+    double peak, written; /* bytes, in one sweep */
+};
+
+struct scratch_bill demand_scratch(const struct workload *work, const struct layout *layout);
+/* What a run's checkpoints and adapters take at most. */
+double demand_checkpoint_bytes(const struct workload *work);
+
+/* From a short probe of the products at the model's own widths. */
+struct speeds {
+    double dense_flops;
+    double expert_seconds, expert_row_seconds; /* one of an expert's products: fixed, and a row */
+};
+
+struct speeds speeds_probe(const struct workload *work);
+
+struct time_bill {
+    double seconds;                   /* of one sweep, with reads and arithmetic overlapped */
+    double arithmetic, reading;       /* each alone */
+    double dense_reading, bytes_read; /* the dense weights' part of `reading`; all that is read */
+};
+
+struct time_bill demand_time(const struct workload *work, const struct speeds *speeds,
+                             double tokens, size_t pool_bytes);
+
+/* An entry of the survey's unit_bytes; `layer` matters for "attention" and "feed". */
+size_t workload_unit_bytes(const struct workload *work, const char *kind, size_t layer);

@@ -1,0 +1,48 @@
+/* Times the products on made-up matrices of the model's widths: a second or so for the real
+   model, and next to nothing for a small one. */
+#include "compute/budget/demand.h"
+#include "compute/kernels/product.h"
+#include "proto/base.h"
+
+#include <math.h>
+
+enum { DENSE_ROWS = 512, DENSE_OUTPUTS = 2048, FEW_ROWS = 4, MANY_ROWS = 100, REPEATS = 4 };
+
+/* The mean of a product and its transpose. The first round, which touches memory, is left out. */
+static double product_seconds(enum dtype dtype, size_t outputs, size_t inputs, size_t rows,
+                              unsigned rounding)
+{
+    const size_t values = outputs * inputs;
+    AUTO_FREE uint8_t *data = allocate(values, dtype == DTYPE_MXFP4 ? 1 : 2);
+    memset(data, 0x3c, dtype == DTYPE_MXFP4 ? values : 2 * values);
+    const struct matrix weight = {dtype, data, data + values / 2, outputs, inputs};
+    AUTO_FREE float *x = allocate(rows * inputs, sizeof *x),
+                    *y = allocate(rows * outputs, sizeof *y);
+    double started = 0;
+    for (int round = 0; round <= REPEATS; round++) {
+        started = round == 1 ? clock_now() : started;
+        product(rows_of(y, rows, outputs), rows_of(x, rows, inputs), &weight, rounding);
+        product(rows_of(x, rows, inputs), rows_of(y, rows, outputs), &weight,
+                rounding | PRODUCT_TRANSPOSED);
+    }
+    return (clock_now() - started) / (2 * REPEATS);
+}
+
+struct speeds speeds_probe(const struct workload *work)
+{
+    const struct shape *shape = &work->shape;
+    const size_t outputs = size_min(DENSE_OUTPUTS, shape->hidden);
+    struct speeds speeds = {.dense_flops = 2.0 * DENSE_ROWS * (double)(outputs * shape->hidden) /
+                                           product_seconds(DTYPE_BF16, outputs, shape->hidden,
+                                                           DENSE_ROWS, work->rounding)};
+    if (shape->dense_layers >= shape->layers)
+        return speeds;
+    const enum dtype dtype = shape->mxfp4 ? DTYPE_MXFP4 : DTYPE_BF16;
+    const double few = product_seconds(dtype, shape->expert_width, shape_routed_width(shape),
+                                       FEW_ROWS, work->rounding);
+    const double many = product_seconds(dtype, shape->expert_width, shape_routed_width(shape),
+                                        MANY_ROWS, work->rounding);
+    speeds.expert_row_seconds = fmax(many - few, 0) / (MANY_ROWS - FEW_ROWS);
+    speeds.expert_seconds = fmax(few - FEW_ROWS * speeds.expert_row_seconds, 0);
+    return speeds;
+}

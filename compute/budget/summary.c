@@ -1,0 +1,116 @@
+#include "compute/budget/summary.h"
+
+#include "proto/base.h"
+#include "proto/quantity.h"
+
+#include <time.h>
+
+static struct quantity finish_date(const struct budget *budget)
+{
+    const time_t when = time(NULL) + (time_t)(budget->time.seconds * (double)budget->steps);
+    struct quantity date = {"never"};
+    struct tm parts;
+    if (localtime_r(&when, &parts))
+        strftime(date.text, sizeof date.text, "%Y-%m-%d %H:%M", &parts);
+    return date;
+}
+
+static bool disk_limits(const struct budget *budget)
+{
+    return budget->time.reading > budget->time.arithmetic;
+}
+
+static const char *best_help(const struct budget *budget)
+{
+    const struct time_bill *time = &budget->time;
+    if (!disk_limits(budget))
+        return time->seconds > 1.2 * time->arithmetic ? "more --memory, to read further ahead"
+                                                      : "more cores, or fewer --layers";
+    if (time->dense_reading > 0.3 * time->reading)
+        return "a --trunk on a fast disk, or a larger batch";
+    return time->reading > 2 * time->arithmetic
+               ? "a larger batch, which costs little more time, or a faster disk"
+               : "a faster disk, or a copy of the model on a second one";
+}
+
+static void print_dataset(const json_t *facts, FILE *out)
+{
+    fprintf(out, "  %-10s %zu rows, %zu tokens, %zu with loss; median length %zu, longest %zu\n",
+            text_equal(field_text(facts, "purpose"), "held_out") ? "held out" : "data",
+            field_size(facts, "rows"), field_size(facts, "tokens"),
+            field_size(facts, "label_tokens"), field_size(facts, "median_length"),
+            field_size(facts, "longest"));
+    const size_t cut = field_size(facts, "rows_cut"),
+                 idle = field_size(facts, "rows_without_labels");
+    const size_t duplicates = field_size(facts, "duplicates"),
+                 skipped = field_size(facts, "rows_skipped");
+    if (cut || idle || duplicates || skipped)
+        fprintf(out, "  %-10s %zu cut, %zu with nothing to train, %zu duplicates, %zu skipped\n",
+                "", cut, idle, duplicates, skipped);
+}
+
+static void print_adapter(const struct job *job, size_t index, FILE *out)
+{
+    const json_t *adapter = json_array_get(json_object_get(job->root, "adapters"), index);
+    const char *name = field_text(adapter, "name"), *target = NULL;
+    fprintf(out, "  %-10s %s%srank %zu, %zu values; modules:", "adapter", name ? name : "",
+            name && name[0] ? ": " : "", job->adapters[index].rank,
+            adapter_total_floats(&job->adapters[index], &job->shape));
+    const json_t *count = NULL;
+    json_object_foreach (json_object_get(adapter, "matches"), target, count)
+        fprintf(out, " %s (%lld)", target, json_integer_value(count));
+    fputc('\n', out);
+    if (field_text(adapter, "limits"))
+        fprintf(out, "  %-10s %s\n", "", field_text(adapter, "limits"));
+}
+
+void summary_print(const struct budget *budget, FILE *out)
+{
+    const struct job *job = budget->work.job;
+    const struct time_bill *time = &budget->time;
+    const double steps = (double)budget->steps;
+    fputs("Plan\n", out);
+    for (size_t i = 0; i < json_array_size(job->datasets); i++)
+        print_dataset(json_array_get(job->datasets, i), out);
+    for (size_t i = 0; i < job->adapter_count; i++)
+        print_adapter(job, i, out);
+    fprintf(out, "  %-10s %zu tokens%s%s; %zu steps\n", "batch", budget->layout.batch_tokens,
+            budget->batch_reason ? ", because " : "",
+            budget->batch_reason ? budget->batch_reason : "", budget->steps);
+    fprintf(out, "  %-10s %s of %s: %s for weights, %s for activations\n", "memory",
+            quantity_bytes(field_real(job->layout, "memory_bytes")).text,
+            quantity_bytes((double)budget->memory).text,
+            quantity_bytes((double)budget->pool_bytes).text,
+            quantity_bytes((double)budget->layout.workspace_bytes).text);
+    fprintf(out, "  %-10s %s at once, %s written in all; checkpoints take up to %s\n", "scratch",
+            quantity_bytes(budget->scratch.peak).text,
+            quantity_bytes(budget->scratch.written * steps).text,
+            quantity_bytes(demand_checkpoint_bytes(&budget->work)).text);
+    fprintf(out, "  %-10s about %s a step, %s in all: started now, it ends %s\n", "time",
+            quantity_seconds(time->seconds).text, quantity_seconds(time->seconds * steps).text,
+            finish_date(budget).text);
+    fprintf(out, "  %-10s %s: a step computes for %s (%s) and reads %s in %s\n", "limited by",
+            disk_limits(budget) ? "the disk" : "arithmetic",
+            quantity_seconds(time->arithmetic).text, field_text(job->layout, "precision"),
+            quantity_bytes(time->bytes_read).text, quantity_seconds(time->reading).text);
+    fprintf(out, "  %-10s %s\n", "best help", best_help(budget));
+}
+
+void summary_print_json(const struct budget *budget, FILE *out)
+{
+    const struct job *job = budget->work.job;
+    json_auto_t *plan = json_copy(job->layout);
+    field_set_real(plan, "scratch_bytes_written", budget->scratch.written * (double)budget->steps);
+    field_set_real(plan, "checkpoint_bytes", demand_checkpoint_bytes(&budget->work));
+    field_set_real(plan, "bytes_read_per_step", budget->time.bytes_read);
+    field_set_real(plan, "arithmetic_seconds", budget->time.arithmetic);
+    field_set_real(plan, "reading_seconds", budget->time.reading);
+    json_object_set_new(plan, "finish", json_string(finish_date(budget).text));
+    json_object_set_new(plan, "limited_by",
+                        json_string(disk_limits(budget) ? "disk" : "arithmetic"));
+    json_object_set_new(plan, "best_help", json_string(best_help(budget)));
+    json_object_set(plan, "datasets", job->datasets);
+    json_object_set(plan, "adapters", json_object_get(job->root, "adapters"));
+    json_dumpf(plan, out, JSON_COMPACT);
+    fputc('\n', out);
+}

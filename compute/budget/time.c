@@ -1,0 +1,146 @@
+/* How long a sweep takes. In each layer, the disk can run ahead of attention only as far as the
+   pool has room; after that, the slower of the disk and the experts' arithmetic sets the pace.
+   Routing is taken to be uniform, which touches more experts than a real router does. */
+#include "compute/budget/demand.h"
+#include "proto/base.h"
+
+#include <math.h>
+
+/* Fitted to the profile of `lazylora bench`. KDA's and MLA's work is counted in operations at the
+   dense products' rate: for each value of the state, and for each query, key and dimension. */
+static const double KDA_FORWARD = 20, KDA_BACKWARD = 80, MLA_FORWARD = 2.5, MLA_BACKWARD = 8.5;
+static const double BESIDE_PRODUCTS = 1.06;   /* the adapter, norms, activations and scratch */
+static const double WIDENING_OPERATIONS = 24; /* a dense weight costs this much however few rows */
+static const double LAYER_SECONDS = 1e-3, UNIT_SECONDS = 4e-5; /* files and messages */
+/* Of the pool, what still holds the top layers when the backward comes to them, or the bottom
+   ones when the next step does. */
+static const double TURNAROUND_SHARE = 0.6;
+
+struct estimate {
+    const struct workload *work;
+    const struct speeds *speeds;
+    double tokens, pool;
+    double expert_rate, dense_rate;
+    bool dense_is_apart; /* on a disk of its own */
+    double unread_share; /* of a layer, what the pool does not already hold */
+    struct time_bill bill;
+};
+
+static double parameters(const struct shape *shape, size_t layer, enum role first, enum role last)
+{
+    double count = 0;
+    for (enum role role = first; role <= last; role++) {
+        const struct extent extent = role_extent(shape, layer, role);
+        count += role_is_linear(role) ? (double)(extent.rows * extent.columns) : 0;
+    }
+    return count;
+}
+
+static double dense_seconds(const struct estimate *self, double parameter_count)
+{
+    return parameter_count * (2 * self->tokens + WIDENING_OPERATIONS) * BESIDE_PRODUCTS /
+           self->speeds->dense_flops;
+}
+
+static double mixing_seconds(const struct estimate *self, size_t layer, bool backward)
+{
+    const struct shape *shape = &self->work->shape;
+    const double state = (double)(shape->kda_heads * shape->kda_dim * shape->kda_dim);
+    const double pairs =
+        (double)(shape->mla_heads * (shape->nope_dim + shape->rope_dim + shape->value_dim)) *
+        self->work->typical_length / 2;
+    const double operations = shape->is_kda[layer]
+                                  ? state * (backward ? KDA_BACKWARD : KDA_FORWARD)
+                                  : pairs * (backward ? MLA_BACKWARD : MLA_FORWARD);
+    return self->tokens * operations / self->speeds->dense_flops;
+}
+
+/* `alone` is arithmetic that needs no expert; `beside` can go on while they are read. */
+static void add_phase(struct estimate *self, double alone, double beside, double dense_bytes,
+                      double expert_bytes)
+{
+    const double dense = dense_bytes / self->dense_rate, experts = expert_bytes / self->expert_rate;
+    const double room = fmax(0, self->pool - dense_bytes) / self->expert_rate;
+    const double reading = self->dense_is_apart ? fmax(dense, experts) : dense + experts;
+    const double ahead = fmin(alone, room + (self->dense_is_apart ? 0 : dense));
+    self->bill.seconds += LAYER_SECONDS + alone + fmax(beside, reading - ahead);
+    self->bill.arithmetic += LAYER_SECONDS + alone + beside;
+    self->bill.reading += reading;
+    self->bill.dense_reading += self->dense_is_apart ? 0 : dense;
+    self->bill.bytes_read += dense_bytes + expert_bytes;
+}
+
+static double experts_touched(const struct estimate *self, size_t layer)
+{
+    const struct shape *shape = &self->work->shape;
+    if (!shape_has_experts(shape, layer))
+        return 0;
+    return (double)shape->experts *
+           (1 - pow(1 - (double)shape->top_k / (double)shape->experts, self->tokens));
+}
+
+static double dense_bytes_of(const struct workload *work, size_t layer)
+{
+    return (double)(workload_unit_bytes(work, "attention", layer) +
+                    workload_unit_bytes(work, "feed", layer));
+}
+
+/* The backward recomputes each product but a branch's last, and takes each transposed. */
+static void add_layer(struct estimate *self, size_t layer, bool backward)
+{
+    const struct shape *shape = &self->work->shape;
+    double serial = parameters(shape, layer, 0, ROLE_LATENT_UP),
+           shared = parameters(shape, layer, ROLE_SHARED_GATE, ROLE_SHARED_DOWN);
+    if (backward) {
+        serial = 2 * serial - parameters(shape, layer, ROLE_O, ROLE_O) -
+                 parameters(shape, layer, ROLE_MLP_DOWN, ROLE_ROUTER) -
+                 parameters(shape, layer, ROLE_LATENT_UP, ROLE_LATENT_UP);
+        shared *= 5.0 / 3;
+    }
+    const double touched = experts_touched(self, layer),
+                 picks = touched > 0 ? self->tokens * (double)shape->top_k : 0;
+    const double routed =
+        (backward ? 5 : 3) * BESIDE_PRODUCTS *
+        (touched * self->speeds->expert_seconds + picks * self->speeds->expert_row_seconds);
+    add_phase(self, dense_seconds(self, serial) + mixing_seconds(self, layer, backward),
+              dense_seconds(self, shared) + routed + touched * UNIT_SECONDS,
+              self->unread_share * dense_bytes_of(self->work, layer),
+              self->unread_share * touched * (double)workload_unit_bytes(self->work, "expert", 0));
+}
+
+struct time_bill demand_time(const struct workload *work, const struct speeds *speeds,
+                             double tokens, size_t pool_bytes)
+{
+    const struct job *job = work->job;
+    const struct shape *shape = &work->shape;
+    struct estimate self = {.work = work,
+                            .speeds = speeds,
+                            .tokens = tokens,
+                            .pool = (double)pool_bytes,
+                            .expert_rate = field_real(job->model, "read_rate"),
+                            .dense_rate = field_real(job->model, "dense_read_rate"),
+                            .dense_is_apart = field_text(job->settings, "trunk") != NULL,
+                            .unread_share = 1};
+    self.expert_rate = self.expert_rate > 0 ? self.expert_rate : self.dense_rate;
+    double layer_bytes = 0;
+    for (size_t layer = 0; layer < shape->layers; layer++)
+        layer_bytes +=
+            dense_bytes_of(work, layer) +
+            experts_touched(&self, layer) * (double)workload_unit_bytes(work, "expert", 0);
+    const bool resident = pool_bytes >= field_size(job->model, "bytes");
+    if (resident || work->lowest_layer < shape->layers)
+        self.unread_share = resident ? 0 : fmax(0, 1 - TURNAROUND_SHARE * self.pool / layer_bytes);
+
+    for (size_t layer = 0; layer < shape->layers; layer++) {
+        add_layer(&self, layer, false);
+        if (layer >= work->lowest_layer)
+            add_layer(&self, layer, true);
+    }
+    const double slices = (double)divide_up(shape->vocabulary, job->units.head_rows);
+    self.tokens *= work->label_share;
+    const double head = dense_seconds(&self, (double)(shape->vocabulary * shape->hidden) *
+                                                 (work->lowest_layer < shape->layers ? 2 : 1));
+    add_phase(&self, 0, head, resident ? 0 : slices * (double)workload_unit_bytes(work, "head", 0),
+              0);
+    return self.bill;
+}

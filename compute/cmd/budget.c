@@ -1,0 +1,19 @@
+#include "compute/budget/summary.h"
+#include "proto/base.h"
+
+static int run(struct job *job)
+{
+    struct budget budget;
+    TRY(budget_job(job, &budget));
+    if (text_equal(job->command, "plan"))
+        (field_true(job->settings, "json") ? summary_print_json : summary_print)(&budget, stdout);
+    else if (job_trains(job) && !json_object_get(job->root, "previous"))
+        summary_print(&budget, stderr);
+    return STATUS_OK;
+}
+
+int main(int argc, char **argv)
+{
+    return job_main("lazylora-budget", "Prepares a job: chooses its batch and divides its memory.",
+                    argc, argv, run);
+}

@@ -1,0 +1,163 @@
+/* One sweep over a whole file, with everything that another engine could be compared on. */
+#include "compute/jobs/jobs.h"
+#include "compute/model/router.h"
+#include "compute/sweep/announce.h"
+#include "compute/sweep/sweep.h"
+#include "proto/base.h"
+#include "proto/safetensors.h"
+
+enum { COPY_ROWS = 64 };
+
+struct dump {
+    struct engine *engine;
+    struct staged_file file;
+    struct tensor_table table;
+    /* Indices in the table. A layer's hidden state is followed by its routing, and its
+       adapter's factors lie in role order. */
+    size_t loss, token_loss, hidden[LAYER_LIMIT], factors[LAYER_LIMIT];
+};
+
+static size_t declare(struct dump *self, char *name, enum dtype dtype, size_t axis_count,
+                      const size_t *axes)
+{
+    const size_t index = tensor_table_add(&self->table, name, dtype, axis_count, axes);
+    free(name);
+    return index;
+}
+
+static void declare_factors(struct dump *self, const struct adapter_spec *spec, size_t layer)
+{
+    const struct shape *shape = &self->engine->shape;
+    self->factors[layer] = self->table.count;
+    for (enum role role = 0; role < ROLE_COUNT; role++) {
+        if (!adapter_targets(spec, layer, role))
+            continue;
+        AUTO_FREE char *module = module_name(shape, layer, role);
+        const struct extent extent = role_extent(shape, layer, role);
+        const size_t axes[2][3] = {{spec->groups, spec->rank, extent.columns},
+                                   {spec->groups, extent.rows, spec->rank}};
+        const size_t skipped = !role_is_expert(role);
+        for (int factor = 0; factor < 2; factor++)
+            declare(self,
+                    text_printf("grad.base_model.model.%s.lora_%c.weight", module, 'A' + factor),
+                    DTYPE_F32, 3 - skipped, axes[factor] + skipped);
+    }
+}
+
+static void declare_all(struct dump *self)
+{
+    const struct engine *engine = self->engine;
+    const size_t tokens = engine->batch.tokens, picks[] = {tokens, engine->shape.top_k};
+    self->table.metadata = json_pack("{s:s, s:s}", "format", "pt", "lazylora_dump", "1");
+    self->loss = tensor_table_add(&self->table, "loss", DTYPE_F32, 1, (size_t[]){1});
+    self->token_loss = tensor_table_add(&self->table, "token_loss", DTYPE_F32, 1, &tokens);
+    for (size_t layer = 0; layer < engine->shape.layers; layer++) {
+        self->hidden[layer] = declare(self, text_printf("hidden.%zu", layer), DTYPE_F32, 2,
+                                      (size_t[]){tokens, engine->shape.hidden});
+        if (shape_has_experts(&engine->shape, layer)) {
+            declare(self, text_printf("routing.%zu.ids", layer), DTYPE_I32, 2, picks);
+            declare(self, text_printf("routing.%zu.weights", layer), DTYPE_F32, 2, picks);
+        }
+        if (engine->job->adapter_count)
+            declare_factors(self, &engine->job->adapters[0], layer);
+    }
+}
+
+/* Every value in a dump has four bytes. */
+static int put(const struct dump *self, size_t tensor, size_t first, const void *values,
+               size_t count)
+{
+    return file_write_at(self->file.fd, values, 4 * count,
+                         self->table.entries[tensor].offset + 4 * first, self->file.path);
+}
+
+static int put_routing(const struct dump *self, size_t layer)
+{
+    const struct engine *engine = self->engine;
+    const size_t top_k = engine->shape.top_k, count = engine->batch.tokens * top_k;
+    AUTO_FREE uint32_t *ids = allocate(count, sizeof *ids);
+    AUTO_FREE float *weights = allocate(count, sizeof *weights);
+    for (size_t pick = 0; pick < count; pick++) {
+        ids[pick] = route_expert(row_at(engine->routes, pick / top_k), pick % top_k);
+        weights[pick] =
+            route_weight(&engine->shape, row_at(engine->routes, pick / top_k), pick % top_k);
+    }
+    TRY(put(self, self->hidden[layer] + 1, 0, ids, count));
+    return put(self, self->hidden[layer] + 2, 0, weights, count);
+}
+
+static int put_layer(void *context, size_t layer)
+{
+    const struct dump *self = context;
+    struct engine *engine = self->engine;
+    const size_t width = engine->shape.hidden;
+    AUTO_FREE float *values = allocate(COPY_ROWS * width, sizeof *values);
+    for (struct chunk chunk = {0};
+         engine_next_chunk(engine, engine->batch.tokens, COPY_ROWS, &chunk);) {
+        TRY(scratch_read(&engine->scratch, SHEET_STREAM, 2 * layer + 2, chunk.first,
+                         rows_of(values, chunk.count, width)));
+        TRY(put(self, self->hidden[layer], chunk.first * width, values, chunk.count * width));
+    }
+    return shape_has_experts(&engine->shape, layer) ? put_routing(self, layer) : STATUS_OK;
+}
+
+static int put_gradient(void *context, size_t adapter, size_t layer, size_t part, float *values)
+{
+    const struct dump *self = context;
+    const struct adapter_spec *spec = &self->engine->job->adapters[adapter];
+    size_t tensor = self->factors[layer];
+    for (enum role role = 0; role < ROLE_COUNT; role++) {
+        for (int factor = 0; factor < 2 && adapter_targets(spec, layer, role); factor++, tensor++) {
+            if (role_is_expert(role) != (part > 0))
+                continue;
+            const size_t count =
+                tensor_values(&self->table.entries[tensor]) / (part ? spec->groups : 1);
+            TRY(put(self, tensor, part ? (part - 1) * count : 0, values, count));
+            values += count;
+        }
+    }
+    return STATUS_OK;
+}
+
+static int put_losses(const struct dump *self)
+{
+    const struct batch *batch = &self->engine->batch;
+    double total = 0;
+    size_t labels = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        total += batch->sequences[i].loss;
+        labels += batch->sequences[i].label_count;
+    }
+    /* A loss stands at its label, one after the token that predicts it. */
+    TRY(put(self, self->token_loss, 1, batch->losses, batch->tokens - 1));
+    return put(self, self->loss, 0, &(float){(float)(total / (double)labels)}, 1);
+}
+
+static int fill(struct dump *self)
+{
+    struct engine *engine = self->engine;
+    AUTO_MESSAGE message_t *rows = NULL;
+    TRY(batch_request(&engine->reader, &engine->shape,
+                      (struct row_request){.max_tokens = engine->layout.sweep_tokens}, &rows));
+    batch_add_rows(&engine->batch, rows, sole_adapter(engine));
+    if (engine->job->adapter_count)
+        batch_train_all(&engine->batch);
+    declare_all(self);
+    TRY(safetensors_write_table(self->file.fd, self->file.path, &self->table));
+
+    engine->after_forward = put_layer;
+    engine->exchange.on_gradient = put_gradient;
+    engine->context = engine->exchange.context = self;
+    TRY(announce_start(engine, 0, 1));
+    TRY(sweep_once(engine, 1));
+    return put_losses(self);
+}
+
+int dump_job(struct engine *engine)
+{
+    struct dump self = {.engine = engine};
+    TRY(staged_open(&self.file, field_text(engine->job->settings, "out")));
+    const int status = staged_finish(&self.file, fill(&self));
+    tensor_table_free(&self.table);
+    return status;
+}

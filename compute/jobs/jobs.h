@@ -1,0 +1,15 @@
+/* What compute does for each command: which sequences ride in each sweep, and what is made of
+   the results. */
+#pragma once
+
+#include "compute/sweep/engine.h"
+
+int train_job(struct engine *engine);
+int dump_job(struct engine *engine);
+int trace_job(struct engine *engine);
+
+/* The adapter that a job without variants applies. */
+static inline int sole_adapter(const struct engine *engine)
+{
+    return engine->job->adapter_count ? 0 : -1;
+}

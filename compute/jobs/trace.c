@@ -1,0 +1,39 @@
+/* Forward sweeps over every row. The tracer records the routing that each sweep announces. */
+#include "compute/jobs/jobs.h"
+#include "compute/sweep/announce.h"
+#include "compute/sweep/sweep.h"
+#include "proto/base.h"
+
+static int announce_losses(struct engine *engine)
+{
+    for (size_t i = 0; i < engine->batch.count; i++) {
+        const struct sequence *sequence = &engine->batch.sequences[i];
+        if (!sequence->label_count)
+            continue;
+        Lazylora__SequenceLoss loss = LAZYLORA__SEQUENCE_LOSS__INIT;
+        loss.sequence = (uint32_t)i;
+        loss.loss = sequence->loss / (double)sequence->label_count;
+        loss.top1 = (double)sequence->correct / (double)sequence->label_count;
+        TRY(bus_send(&engine->stage->tracer, EVENT(SEQUENCE_LOSS, .sequence_loss = &loss)));
+    }
+    return STATUS_OK;
+}
+
+int trace_job(struct engine *engine)
+{
+    const size_t sweeps = field_size(engine->job->layout, "steps");
+    TRY(announce_start(engine, 0, sweeps));
+    struct row_request request = {.max_tokens = engine->layout.sweep_tokens};
+    for (size_t sweep = 1;; sweep++) {
+        AUTO_MESSAGE message_t *rows = NULL;
+        TRY(batch_request(&engine->reader, &engine->shape, request, &rows));
+        if (!rows->batch->n_rows)
+            return STATUS_OK;
+        request.first_row += rows->batch->n_rows;
+        batch_free(&engine->batch);
+        batch_add_rows(&engine->batch, rows, sole_adapter(engine));
+        engine->another_follows = sweep < sweeps;
+        TRY(sweep_once(engine, sweep));
+        TRY(announce_losses(engine));
+    }
+}

@@ -1,0 +1,206 @@
+/* A step is one sweep of every adapter's batch. When held-out loss is due, its rows ride along in
+   the forward; those that do not fit go first, in sweeps of their own. The step after the last
+   has held-out rows only. */
+#include "compute/jobs/jobs.h"
+#include "compute/sweep/announce.h"
+#include "compute/sweep/sweep.h"
+#include "proto/base.h"
+
+#include <math.h>
+
+enum { REDO_LIMIT = 3 };
+
+struct training {
+    struct engine *engine;
+    size_t steps, adapters;
+    size_t held_out; /* its dataset */
+    size_t held_out_rows;
+};
+
+static bool evaluates_before(const struct training *self, size_t step)
+{
+    const size_t every = field_size(self->engine->job->settings, "eval_every");
+    return self->held_out_rows &&
+           (step == 1 || step > self->steps || (every && (step - 1) % every == 0));
+}
+
+static int add_trained_rows(struct training *self)
+{
+    struct engine *engine = self->engine;
+    for (size_t adapter = 0; adapter < self->adapters; adapter++) {
+        const json_t *settings =
+            json_array_get(json_object_get(engine->job->root, "adapters"), adapter);
+        const struct row_request request = {.dataset = field_size(settings, "dataset"),
+                                            .step = engine->mark.step,
+                                            .max_tokens = engine->layout.batch_tokens};
+        AUTO_MESSAGE message_t *rows = NULL;
+        TRY(batch_request(&engine->reader, &engine->shape, request, &rows));
+        batch_add_rows(&engine->batch, rows, (int)adapter);
+    }
+    batch_train_all(&engine->batch);
+    return STATUS_OK;
+}
+
+/* Fills the batch for the sweep that the mark stands at, and says where the next one's held-out
+   rows begin. */
+static int fill_batch(struct training *self, size_t *next_row)
+{
+    struct engine *engine = self->engine;
+    const struct mark *mark = &engine->mark;
+    const size_t room = engine->layout.sweep_tokens / self->adapters;
+    AUTO_MESSAGE message_t *riders = NULL;
+    *next_row = self->held_out_rows;
+    bool trains = mark->step <= self->steps;
+    if (evaluates_before(self, mark->step) && mark->held_out_row < self->held_out_rows) {
+        const struct row_request request = {
+            .dataset = self->held_out, .first_row = mark->held_out_row, .max_tokens = room};
+        TRY(batch_request(&engine->reader, &engine->shape, request, &riders));
+        if (!riders->batch->n_rows)
+            return bus_reject(&engine->reader, riders);
+        *next_row = mark->held_out_row + riders->batch->n_rows;
+        trains &= *next_row == self->held_out_rows &&
+                  riders->batch->n_ids <= room - engine->layout.batch_tokens;
+    }
+    batch_free(&engine->batch);
+    if (trains)
+        TRY(add_trained_rows(self));
+    for (size_t adapter = 0; riders && adapter < self->adapters; adapter++)
+        batch_add_rows(&engine->batch, riders, (int)adapter);
+    return STATUS_OK;
+}
+
+static int report_held_out(struct training *self)
+{
+    struct engine *engine = self->engine;
+    for (size_t adapter = 0; adapter < self->adapters; adapter++) {
+        const struct score *score = &engine->mark.riding[adapter];
+        Lazylora__Evaluation evaluation = LAZYLORA__EVALUATION__INIT;
+        evaluation.step = (uint32_t)engine->mark.step - 1;
+        evaluation.adapter = (uint32_t)adapter;
+        evaluation.loss = score->loss / (double)score->labels;
+        evaluation.top1 = (double)score->correct / (double)score->labels;
+        evaluation.label_tokens = score->labels;
+        TRY(bus_send(&engine->stage->tracer, EVENT(EVALUATION, .evaluation = &evaluation)));
+        TRY(bus_ask(&engine->exchange.optim, MESSAGE(EVALUATED, .evaluated = &evaluation),
+                    BODY(DONE), NULL));
+    }
+    return STATUS_OK;
+}
+
+static int report_step(const struct training *self, const Lazylora__Measured *measured,
+                       size_t adapter)
+{
+    const struct engine *engine = self->engine;
+    const struct mark *mark = &engine->mark;
+    Lazylora__StepDone done = LAZYLORA__STEP_DONE__INIT;
+    done.step = (uint32_t)mark->step;
+    done.adapter = (uint32_t)adapter;
+    done.loss = mark->trained[adapter].loss / (double)mark->trained[adapter].labels;
+    done.grad_norm = measured->grad_norms[adapter];
+    done.lr = measured->lrs[adapter];
+    for (size_t i = 0; i < engine->batch.trained_count; i++)
+        done.tokens += engine->batch.sequences[i].adapter == (int)adapter
+                           ? engine->batch.sequences[i].count
+                           : 0;
+    done.label_tokens = mark->trained[adapter].labels;
+    done.seconds = mark->forward_seconds + mark->backward_seconds;
+    done.forward_seconds = mark->forward_seconds;
+    done.backward_seconds = mark->backward_seconds;
+    done.bytes_read = mark->bytes_read;
+    done.read_retries = mark->retries;
+    done.scratch_bytes_written = mark->scratch_bytes;
+    done.disk_busy = fmin(1, mark->disk_seconds / done.seconds);
+    done.compute_busy = fmax(0, 1 - mark->wait_seconds / done.seconds);
+    done.n_layer_grad_norms = engine->shape.layers;
+    done.layer_grad_norms = measured->layer_norms + adapter * engine->shape.layers;
+    return bus_send(&engine->stage->tracer, EVENT(STEP, .step = &done));
+}
+
+/* The metrics line is written before the update is saved. After a crash between the two, the
+   tracer drops the line again, so that there is always exactly one. */
+static int update(struct training *self)
+{
+    struct engine *engine = self->engine;
+    struct bus *optim = &engine->exchange.optim;
+    Lazylora__StepNumber number = LAZYLORA__STEP_NUMBER__INIT;
+    number.step = (uint32_t)engine->mark.step;
+    AUTO_MESSAGE message_t *reply = NULL;
+    TRY(bus_ask(optim, MESSAGE(MEASURE, .measure = &number), BODY(MEASURED), &reply));
+    const Lazylora__Measured *measured = reply->measured;
+    if (!measured->complete) {
+        error_set("a gradient in %s is damaged", engine->job->scratch);
+        return STATUS_SCRATCH_LOST;
+    }
+    if (measured->n_grad_norms != self->adapters || measured->n_lrs != self->adapters ||
+        measured->n_layer_norms != self->adapters * engine->shape.layers)
+        return bus_reject(optim, reply);
+    for (size_t adapter = 0; adapter < self->adapters; adapter++)
+        TRY(report_step(self, measured, adapter));
+    TRY(announce_flush(engine));
+    return bus_send(optim, MESSAGE(APPLY, .apply = &number));
+}
+
+/* Goes on from wherever the mark stands. */
+static int run_step(struct training *self)
+{
+    struct engine *engine = self->engine;
+    const size_t step = engine->mark.step;
+    for (size_t next_row = 0;; engine->mark.held_out_row = next_row, engine->mark.position = 0) {
+        TRY(fill_batch(self, &next_row));
+        if (!engine->batch.count)
+            break;
+        engine->another_follows = step < self->steps || next_row < self->held_out_rows ||
+                                  (step == self->steps && self->held_out_rows);
+        TRY(sweep_run(engine));
+        if (engine->batch.trained_count)
+            break;
+    }
+    if (evaluates_before(self, step))
+        TRY(report_held_out(self));
+    return step <= self->steps ? update(self) : STATUS_OK;
+}
+
+static int run_step_until_sound(struct training *self)
+{
+    struct engine *engine = self->engine;
+    for (int redone = 0;; redone++) {
+        const int status = run_step(self);
+        if (status != STATUS_SCRATCH_LOST)
+            return status;
+        if (redone == REDO_LIMIT)
+            return FAIL("%s, yet again; that disk is failing, so resume with another --scratch",
+                        error_message());
+        AUTO_FREE char *text =
+            text_printf("%s; redoing step %ju", error_message(), (uintmax_t)engine->mark.step);
+        TRY(stage_notify(engine->stage, LAZYLORA__NOTICE_KIND__NOTICE_WARNING, text));
+        engine->mark = (struct mark){.step = engine->mark.step};
+    }
+}
+
+int train_job(struct engine *engine)
+{
+    const struct job *job = engine->job;
+    struct training self = {.engine = engine,
+                            .steps = field_size(job->layout, "steps"),
+                            .adapters = job->adapter_count};
+    for (size_t i = 0; i < json_array_size(job->datasets); i++) {
+        if (text_equal(field_text(json_array_get(job->datasets, i), "purpose"), "held_out")) {
+            self.held_out = i;
+            self.held_out_rows = field_size(json_array_get(job->datasets, i), "rows");
+        }
+    }
+    size_t steps_done = 0;
+    TRY(exchange_steps_done(&engine->exchange, &steps_done));
+    if (!self.adapters || steps_done > self.steps)
+        return REFUSE("%s/run.json does not fit the run's checkpoints; restore it", job->folder);
+    TRY(announce_start(engine, steps_done, self.steps));
+
+    engine->resumable = true;
+    mark_load(&engine->mark, &engine->scratch);
+    for (size_t step = steps_done + 1; step <= self.steps + 1; step++) {
+        if (engine->mark.step != step)
+            engine->mark = (struct mark){.step = step};
+        TRY(run_step_until_sound(&self));
+    }
+    return STATUS_OK;
+}

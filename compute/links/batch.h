@@ -1,0 +1,42 @@
+/* The independent sequences that share one sweep, back to back with no padding. */
+#pragma once
+
+#include "proto/stage.h"
+
+struct sequence {
+    size_t first, count; /* its tokens */
+    size_t row;          /* in its dataset; in generation, where its state is kept */
+    int adapter;
+    size_t label_count, label_bytes;
+    size_t past; /* tokens that earlier sweeps of a generation saw */
+    /* Left by the head. */
+    double loss; /* summed */
+    size_t correct;
+};
+
+struct batch {
+    struct sequence *sequences;
+    size_t count, tokens;
+    size_t trained_count, trained_tokens; /* the leading ones want gradients */
+    /* For each token. */
+    uint32_t *ids;
+    int32_t *targets; /* the next token's label, or LABEL_MASKED */
+    int8_t *adapters;
+    float *losses; /* of predicting the target; left by the head */
+};
+
+void batch_free(struct batch *batch);
+/* Labels are unshifted, and may be NULL. */
+struct sequence *batch_add(struct batch *batch, const uint32_t *ids, const int32_t *labels,
+                           size_t count, int adapter);
+/* Marks all that has been added so far as wanting gradients. */
+void batch_train_all(struct batch *batch);
+
+/* What the reader sends: a training step's rows, or with step 0, rows in file order. */
+struct row_request {
+    size_t dataset, step, first_row, max_tokens;
+};
+
+int batch_request(struct bus *reader, const struct shape *shape, struct row_request request,
+                  message_t **rows);
+void batch_add_rows(struct batch *batch, const message_t *rows, int adapter);

@@ -1,0 +1,106 @@
+#include "compute/model/loss.h"
+
+#include "compute/kernels/rowwise.h"
+#include "compute/kernels/team.h"
+#include "compute/profile.h"
+#include "proto/base.h"
+
+#include <math.h>
+
+struct loss_room loss_carve(struct workspace *workspace, size_t hidden, size_t rows,
+                            size_t chunk_rows, size_t slice_rows, bool backward)
+{
+    struct loss_room room = {0};
+    room.predictions = (struct prediction *)workspace_floats(
+        workspace, rows * sizeof(struct prediction) / sizeof(float));
+    room.x = workspace_rows(workspace, rows, hidden);
+    room.gradient = workspace_rows(workspace, backward ? rows : 0, hidden);
+    room.label_weight = workspace_rows(workspace, backward ? rows : 0, hidden);
+    room.logits = workspace_rows(workspace, chunk_rows, slice_rows);
+    return room;
+}
+
+void loss_add_token(struct loss_room *room, const float *x, uint32_t label, bool trained)
+{
+    room->predictions[room->count] = (struct prediction){.label = label, .largest = -INFINITY};
+    memcpy(row_at(room->x, room->count++), x, room->x.width * sizeof *x);
+    if (trained)
+        rows_clear(rows_range(room->gradient, room->trained++, 1));
+}
+
+struct scoring {
+    const struct loss_room *room;
+    const struct matrix *slice;
+    size_t first_id, first_row;
+};
+
+/* Leaves exp(logit - largest) in the row, with 0 for the label: keeping the label's term apart
+   spares the gradient a cancellation when the model is nearly sure. */
+static void score_row(void *context, size_t index, size_t worker)
+{
+    (void)worker;
+    const struct scoring *scoring = context;
+    const struct loss_room *room = scoring->room;
+    const size_t row = scoring->first_row + index, count = scoring->slice->rows;
+    struct prediction *prediction = &room->predictions[row];
+    float *logits = row_at(room->logits, index);
+
+    const float largest = vector_max(logits, count);
+    if (largest > prediction->largest) {
+        size_t at = 0;
+        while (logits[at] != largest)
+            at++;
+        const float fading = expf(prediction->largest - largest);
+        prediction->likeliest = (uint32_t)(scoring->first_id + at);
+        prediction->largest = largest;
+        prediction->others *= fading;
+        if (row < room->trained)
+            vector_scale(row_at(room->gradient, row), fading, row_at(room->gradient, row),
+                         room->gradient.width);
+    }
+    const size_t label_at = prediction->label - scoring->first_id;
+    if (prediction->label >= scoring->first_id && label_at < count) {
+        prediction->label_logit = logits[label_at];
+        logits[label_at] = -INFINITY;
+        if (row < room->trained)
+            matrix_row(row_at(room->label_weight, row), scoring->slice, label_at);
+    }
+    prediction->others += vector_exp_sum(logits, prediction->largest, count);
+}
+
+void loss_add_slice(const struct loss_room *room, const struct matrix *slice, size_t first_id,
+                    unsigned rounding)
+{
+    for (size_t first = 0, count = 0; first < room->count; first += count) {
+        const size_t left = (first < room->trained ? room->trained : room->count) - first;
+        count = divide_up(left, divide_up(left, room->logits.count));
+        const struct rows logits = rows_columns(top(room->logits, count), 0, slice->rows);
+        product(logits, rows_range(room->x, first, count), slice, rounding);
+        profile_charge(ACTIVITY_DENSE_PRODUCTS);
+        team_run(count, score_row, &(struct scoring){room, slice, first_id, first});
+        profile_charge(ACTIVITY_ACTIVATION);
+        if (first < room->trained)
+            product(rows_range(room->gradient, first, count), logits, slice,
+                    rounding | PRODUCT_TRANSPOSED | PRODUCT_ADD);
+        profile_charge(ACTIVITY_DENSE_PRODUCTS);
+    }
+}
+
+static double label_gap(const struct prediction *prediction)
+{
+    return (double)prediction->label_logit - prediction->largest;
+}
+
+double loss_of(const struct prediction *prediction)
+{
+    return log(prediction->others + exp(label_gap(prediction))) - label_gap(prediction);
+}
+
+void loss_gradient(const struct loss_room *room, size_t index, float scale, float *dx)
+{
+    const struct prediction *prediction = &room->predictions[index];
+    const double share = scale / (prediction->others + exp(label_gap(prediction)));
+    vector_scale(dx, (float)share, row_at(room->gradient, index), room->x.width);
+    vector_add_scaled(dx, (float)(-share * prediction->others), row_at(room->label_weight, index),
+                      room->x.width);
+}

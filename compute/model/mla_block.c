@@ -1,0 +1,113 @@
+#include "compute/model/mla_block.h"
+
+#include "compute/kernels/rowwise.h"
+#include "compute/profile.h"
+
+static struct mla mla_of(const struct shape *shape)
+{
+    return (struct mla){shape->mla_heads, shape->nope_dim, shape->rope_dim, shape->value_dim};
+}
+
+struct mla_room mla_block_carve(struct workspace *workspace, const struct shape *shape, size_t rows,
+                                size_t longest, size_t threads, bool backward)
+{
+    const struct mla mla = mla_of(shape);
+    const size_t value_width = mla.heads * mla.value_dim;
+    struct mla_room room = {0};
+    room.query_low = workspace_rows(workspace, rows, shape->q_rank);
+    room.query_normed = workspace_rows(workspace, rows, shape->q_rank);
+    room.query = workspace_rows(workspace, rows, mla.heads * (mla.nope_dim + mla.rope_dim));
+    room.compressed = workspace_rows(workspace, rows, shape->kv_rank + mla.rope_dim);
+    room.latent = workspace_rows(workspace, rows, shape->kv_rank);
+    room.kv = workspace_rows(workspace, rows, mla.heads * (mla.nope_dim + mla.value_dim));
+    room.y = workspace_rows(workspace, rows, value_width);
+    if (shape->mla_gate)
+        room.gate = backward ? workspace_rows(workspace, rows, value_width) : room.y;
+    room.kernel = workspace_floats(workspace, mla_workspace_floats(&mla, longest, rows, threads));
+    return room;
+}
+
+static struct rows before_norm(const struct block *block, const struct mla_room *room, size_t keys)
+{
+    return rows_columns(top(room->compressed, keys), 0, block->shape->kv_rank);
+}
+
+static struct mla_inputs project(const struct block *block, const struct mla_room *room,
+                                 struct rows x, const struct mla_keys *keys)
+{
+    const struct shape *shape = block->shape;
+    const float epsilon = (float)shape->mla_epsilon;
+    const size_t key_count = keys ? keys->count : x.count;
+    const struct mla_inputs inputs = {
+        .q = top(room->query, x.count),
+        .kv = top(room->kv, key_count),
+        .rope = rows_columns(top(room->compressed, key_count), shape->kv_rank, shape->rope_dim),
+        .gate = top(room->gate, x.count),
+    };
+    if (shape->q_rank) {
+        const struct rows low = top(room->query_low, x.count),
+                          normed = top(room->query_normed, x.count);
+        linear_forward(block, ROLE_Q_A, low, x, 0);
+        rms_norm(normed, low, block->weights->vectors[ROLE_Q_A_NORM], epsilon);
+        linear_forward(block, ROLE_Q_B, inputs.q, normed, 0);
+    } else {
+        linear_forward(block, ROLE_Q, inputs.q, x, 0);
+    }
+    if (shape->mla_gate)
+        linear_forward(block, ROLE_G, inputs.gate, x, 0);
+
+    struct block key_block = *block;
+    if (keys)
+        key_block.row_adapters = keys->adapters;
+    else
+        linear_forward(block, ROLE_KV_A, top(room->compressed, key_count), x, 0);
+    const struct rows latent = top(room->latent, key_count);
+    rms_norm(latent, before_norm(block, room, key_count), block->weights->vectors[ROLE_KV_A_NORM],
+             epsilon);
+    linear_forward(&key_block, ROLE_KV_B, inputs.kv, latent, 0);
+    return inputs;
+}
+
+void mla_block_forward(const struct block *block, const struct mla_room *room, struct rows y,
+                       struct rows x, struct spans spans, const struct mla_keys *keys,
+                       unsigned options)
+{
+    const struct mla mla = mla_of(block->shape);
+    mla_forward(top(room->y, x.count), project(block, room, x, keys), &mla, spans, room->kernel);
+    profile_charge(ACTIVITY_ATTENTION);
+    linear_forward(block, ROLE_O, y, top(room->y, x.count), options);
+}
+
+void mla_block_backward(const struct block *block, const struct mla_room *room, struct rows dx,
+                        struct rows dy, struct rows x, struct spans spans)
+{
+    const struct shape *shape = block->shape;
+    const float epsilon = (float)shape->mla_epsilon;
+    const struct mla mla = mla_of(shape);
+    const struct mla_inputs inputs = project(block, room, x, NULL);
+    const struct rows attended = top(room->y, x.count);
+    linear_backward(block, ROLE_O, attended, dy, NO_ROWS, 0);
+    mla_backward(attended, inputs, &mla, spans, room->kernel);
+    profile_charge(ACTIVITY_ATTENTION);
+    linear_backward(block, ROLE_O, NO_ROWS, dy, attended, 0);
+
+    /* The kernel has left the gradient of the rope columns in `compressed`; the rest joins it. */
+    const struct rows latent = top(room->latent, x.count);
+    linear_backward(block, ROLE_KV_B, latent, inputs.kv, latent, 0);
+    rms_norm_backward(latent, before_norm(block, room, x.count),
+                      block->weights->vectors[ROLE_KV_A_NORM], epsilon);
+    rows_copy(before_norm(block, room, x.count), latent);
+    linear_backward(block, ROLE_KV_A, dx, top(room->compressed, x.count), x, 0);
+
+    if (shape->mla_gate)
+        linear_backward(block, ROLE_G, dx, inputs.gate, x, PRODUCT_ADD);
+    if (shape->q_rank) {
+        const struct rows normed = top(room->query_normed, x.count);
+        linear_backward(block, ROLE_Q_B, normed, inputs.q, normed, 0);
+        rms_norm_backward(normed, top(room->query_low, x.count),
+                          block->weights->vectors[ROLE_Q_A_NORM], epsilon);
+        linear_backward(block, ROLE_Q_A, dx, normed, x, PRODUCT_ADD);
+    } else {
+        linear_backward(block, ROLE_Q, dx, inputs.q, x, PRODUCT_ADD);
+    }
+}

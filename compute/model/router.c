@@ -1,0 +1,100 @@
+#include "compute/model/router.h"
+
+#include "compute/kernels/team.h"
+#include "compute/profile.h"
+
+#include <math.h>
+
+static const float SUM_EPSILON = 1e-20F;
+
+static bool renormalizes(const struct shape *shape)
+{
+    return shape->renormalize && shape->top_k > 1;
+}
+
+static float sum_of(const float *values, size_t count)
+{
+    float sum = 0;
+    for (size_t i = 0; i < count; i++)
+        sum += values[i];
+    return sum;
+}
+
+float route_weight(const struct shape *shape, const float *route, size_t pick)
+{
+    const float *scores = route + shape->top_k;
+    const float total = renormalizes(shape) ? sum_of(scores, shape->top_k) + SUM_EPSILON : 1;
+    return scores[pick] / total * (float)shape->routed_scale;
+}
+
+struct picking {
+    const struct block *block;
+    struct rows routes, logits;
+};
+
+/* A score that is not a number counts as the best, so that it reaches the stream and is noticed. */
+static bool outranks(float a, float b)
+{
+    return isnan(a) ? !isnan(b) : a > b;
+}
+
+static void pick_experts(void *context, size_t row, size_t worker)
+{
+    (void)worker;
+    const struct picking *picking = context;
+    const size_t top_k = picking->block->shape->top_k;
+    const float *bias = picking->block->weights->vectors[ROLE_ROUTER_BIAS];
+    float *scores = row_at(picking->logits, row), *route = row_at(picking->routes, row);
+    float *biased = route + top_k;
+
+    /* Candidates come in ascending order, so dropping the weakest keeps the picks sorted. */
+    size_t count = 0, weakest = 0;
+    for (size_t expert = 0; expert < picking->logits.width; expert++) {
+        scores[expert] = 1 / (1 + expf(-scores[expert]));
+        const float candidate = scores[expert] + bias[expert];
+        if (count == top_k) {
+            if (!outranks(candidate, biased[weakest]))
+                continue;
+            count--;
+            memmove(route + weakest, route + weakest + 1, (count - weakest) * sizeof *route);
+            memmove(biased + weakest, biased + weakest + 1, (count - weakest) * sizeof *route);
+        }
+        route[count] = (float)expert;
+        biased[count++] = candidate;
+        weakest = 0;
+        for (size_t pick = 1; pick < count; pick++)
+            weakest = outranks(biased[pick], biased[weakest]) ? weakest : pick;
+    }
+    for (size_t pick = 0; pick < top_k; pick++)
+        biased[pick] = isfinite(biased[pick]) ? scores[route_expert(route, pick)] : NAN;
+}
+
+void router_forward(const struct block *block, struct rows routes, struct rows logits,
+                    struct rows x)
+{
+    struct picking picking = {block, routes, top(logits, x.count)};
+    linear_forward(block, ROLE_ROUTER, picking.logits, x, 0);
+    team_run(x.count, pick_experts, &picking);
+    profile_charge(ACTIVITY_ROUTING);
+}
+
+void router_backward(const struct block *block, struct rows dx, struct rows logits,
+                     struct rows routes, struct rows agreements, struct rows x)
+{
+    /* With g = w dw and p the scores: dlogit = (1 - p) (g - p sum(g) / sum(p)). */
+    const size_t top_k = block->shape->top_k;
+    const struct rows gradient = top(logits, routes.count);
+    rows_clear(gradient);
+    for (size_t row = 0; row < routes.count; row++) {
+        const float *route = row_at(routes, row), *scores = route + top_k,
+                    *g = row_at(agreements, row);
+        const float shared = renormalizes(block->shape)
+                                 ? sum_of(g, top_k) / (sum_of(scores, top_k) + SUM_EPSILON)
+                                 : 0;
+        for (size_t pick = 0; pick < top_k; pick++)
+            row_at(gradient, row)[route_expert(route, pick)] =
+                (1 - scores[pick]) * (g[pick] - scores[pick] * shared);
+    }
+    profile_charge(ACTIVITY_ROUTING);
+    linear_backward(block, ROLE_ROUTER, dx, gradient, x, PRODUCT_ADD);
+}

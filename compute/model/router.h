@@ -1,0 +1,22 @@
+/* Which experts each token picks, and how much each counts. */
+#pragma once
+
+#include "compute/model/linear.h"
+
+/* A token's route is a row of 2 top_k floats, so that scratch stores it like any other: its
+   experts, ascending, then their sigmoid scores. */
+static inline uint32_t route_expert(const float *route, size_t pick)
+{
+    return (uint32_t)route[pick];
+}
+
+/* The combining weight of one pick. */
+float route_weight(const struct shape *shape, const float *route, size_t pick);
+
+/* `logits` is room for a row of every expert for each row of x. */
+void router_forward(const struct block *block, struct rows routes, struct rows logits,
+                    struct rows x);
+
+/* `agreements` holds, for each pick, its weight times that weight's gradient. Adds to dx. */
+void router_backward(const struct block *block, struct rows dx, struct rows logits,
+                     struct rows routes, struct rows agreements, struct rows x);

@@ -1,0 +1,71 @@
+/* Everything that a sweep works with. A job fills in the batch and calls sweep_run(). */
+#pragma once
+
+#include "compute/links/batch.h"
+#include "compute/links/exchange.h"
+#include "compute/links/supply.h"
+#include "compute/sweep/layout.h"
+#include "compute/sweep/mark.h"
+#include "compute/sweep/scratch.h"
+
+enum { USED_BY_ANY = 1, USED_BY_TRAINED = 2 };
+
+/* Running totals, as they stood when the last layer ended. */
+struct meter {
+    double clock, wait_seconds, disk_seconds;
+    uint64_t bytes_read, retries, scratch_bytes;
+};
+
+struct engine {
+    struct stage *stage;
+    const struct job *job;
+    struct shape shape;
+    struct layout layout;
+    unsigned rounding;
+
+    struct bus reader;
+    struct supply supply;
+    struct exchange exchange;
+    struct scratch scratch;
+    struct scratch recall; /* generation's, which outlives a sweep */
+    struct workspace workspace;
+
+    struct batch batch;
+    struct mark mark;
+    struct meter meter;
+    size_t lowest_layer;  /* where the backward stops */
+    bool input_gradients; /* go on to the gradient of that layer's input and bank */
+    bool another_follows; /* the next sweep's first weights are worth reading ahead */
+    bool resumable;
+    struct rows logits; /* generation: the head fills a row for each sequence's last token */
+
+    /* Of the layer at hand, for each token. */
+    struct rows routes;
+    float *norms;
+    /* By layer and expert: USED_BY_* in the latest sweep that came there. */
+    uint8_t *usage;
+    size_t routed_layers, remembered_layers; /* how far that holds for this sweep, and for any */
+
+    /* Called when a layer's forward is in scratch, `routes` and `norms`. May be NULL. */
+    int (*after_forward)(void *context, size_t layer);
+    void *context;
+};
+
+int engine_open(struct engine *engine, struct stage *stage);
+/* Replaces the model's shape by a deeper one of the same widths. */
+void engine_deepen(struct engine *engine, const struct shape *shape);
+/* Tells the other stages that the job is done. */
+int engine_finish(struct engine *engine);
+void engine_close(struct engine *engine);
+
+/* The layer's block, for activations that begin with the batch's token `first`. */
+struct block engine_block(const struct engine *engine, size_t layer, const struct holding *holding,
+                          const struct rows narrow[2], size_t first);
+
+/* Consecutive tokens of the batch, all trained or none. */
+struct chunk {
+    size_t first, count;
+};
+
+/* Start from a zeroed chunk. Chunks are as even as `most` allows, and end at `end`. */
+bool engine_next_chunk(const struct engine *engine, size_t end, size_t most, struct chunk *chunk);

@@ -1,0 +1,184 @@
+/* The end of the model. Only tokens that predict a label meet the head, as many at once as fit. */
+#include "compute/model/loss.h"
+#include "compute/profile.h"
+#include "compute/sweep/half.h"
+#include "proto/base.h"
+#include "proto/tokens.h"
+
+#include <math.h>
+
+struct head {
+    struct engine *engine;
+    struct holding final;
+    struct half half;
+    struct loss_room loss;
+    size_t trained_labels[ADAPTER_LIMIT];
+    struct sequence *sequence; /* of the token last scored */
+};
+
+static struct head carve(struct workspace *workspace, const struct shape *shape,
+                         const struct layout *layout)
+{
+    struct head self = {.half = half_carve(workspace, shape, layout, 2 * shape->layers,
+                                           residual_tile_rows(layout))};
+    self.loss = loss_carve(workspace, shape->hidden, layout->head_tokens, layout->chunk_tokens,
+                           layout->head_rows, layout->backward);
+    return self;
+}
+
+void head_measure(struct workspace *workspace, const struct shape *shape,
+                  const struct layout *layout)
+{
+    carve(workspace, shape, layout);
+}
+
+static bool is_labelled(const struct batch *batch, size_t token)
+{
+    return batch->targets[token] != LABEL_MASKED;
+}
+
+/* The tokens from `first` whose labels fill one pass. The last pass takes all that are left. */
+static size_t pass_end(const struct head *self, size_t first)
+{
+    const struct batch *batch = &self->engine->batch;
+    size_t end = first;
+    for (size_t labels = 0; end < batch->tokens; end++) {
+        labels += is_labelled(batch, end);
+        if (labels > self->engine->layout.head_tokens)
+            break;
+    }
+    return end;
+}
+
+static int gather(struct head *self, size_t first, size_t end)
+{
+    const struct batch *batch = &self->engine->batch;
+    self->loss.count = self->loss.trained = 0;
+    for (struct chunk tile = {first, 0};
+         engine_next_chunk(self->engine, end, self->half.x.count, &tile);) {
+        TRY(residual_read(&self->half.residual, tile.first, top(self->half.x, tile.count),
+                          NO_ROWS));
+        for (size_t token = tile.first; token < tile.first + tile.count; token++)
+            if (is_labelled(batch, token))
+                loss_add_token(&self->loss, row_at(self->half.x, token - tile.first),
+                               (uint32_t)batch->targets[token], token < batch->trained_tokens);
+    }
+    return STATUS_OK;
+}
+
+/* With `logits`, fills those rows instead of adding to the loss. */
+static int pass_slices(struct head *self, struct rows logits)
+{
+    struct engine *engine = self->engine;
+    for (size_t first_id = 0; self->loss.count && first_id < engine->shape.vocabulary;
+         first_id += engine->job->units.head_rows) {
+        struct holding slice;
+        TRY(supply_take(&engine->supply, &slice));
+        const struct matrix *weight = &slice.weights.matrices[ROLE_HEAD];
+        if (logits.data)
+            product(rows_columns(logits, first_id, weight->rows), top(self->loss.x, logits.count),
+                    weight, engine->rounding);
+        else
+            loss_add_slice(&self->loss, weight, first_id, engine->rounding);
+        profile_charge(ACTIVITY_DENSE_PRODUCTS);
+        TRY(supply_release(&engine->supply, &slice, STATUS_OK));
+    }
+    return STATUS_OK;
+}
+
+static int score(struct head *self, size_t token, const struct prediction *prediction)
+{
+    const double loss = loss_of(prediction);
+    if (!isfinite(loss))
+        return FAIL("the loss is not finite though the last layer's output is, so lm_head or the "
+                    "final norm is damaged; nothing was updated. Run 'lazylora check --deep'");
+    while (token >= self->sequence->first + self->sequence->count)
+        self->sequence++;
+    self->engine->batch.losses[token] = (float)loss;
+    self->sequence->loss += loss;
+    self->sequence->correct += prediction->likeliest == prediction->label;
+    return STATUS_OK;
+}
+
+static int scatter(struct head *self, size_t first, size_t end)
+{
+    const struct batch *batch = &self->engine->batch;
+    size_t index = 0;
+    for (struct chunk tile = {first, 0};
+         engine_next_chunk(self->engine, end, self->half.x.count, &tile);) {
+        const bool trained = tile.first < batch->trained_tokens;
+        const struct rows dx = top(self->half.dx, trained ? tile.count : 0),
+                          stream_gradient = top(self->half.stream, dx.count);
+        rows_clear(dx);
+        rows_clear(stream_gradient);
+        for (size_t token = tile.first; token < tile.first + tile.count; token++) {
+            if (!is_labelled(batch, token))
+                continue;
+            TRY(score(self, token, &self->loss.predictions[index]));
+            if (trained)
+                loss_gradient(&self->loss, index,
+                              1 / (float)self->trained_labels[batch->adapters[token]],
+                              row_at(dx, token - tile.first));
+            index++;
+        }
+        if (trained)
+            TRY(residual_backward(&self->half.residual, tile.first, dx, stream_gradient));
+    }
+    return STATUS_OK;
+}
+
+static int find_losses(struct head *self)
+{
+    struct engine *engine = self->engine;
+    struct batch *batch = &engine->batch;
+    for (size_t i = 0; i < batch->count; i++) {
+        batch->sequences[i].loss = 0;
+        batch->sequences[i].correct = 0;
+        if (i < batch->trained_count)
+            self->trained_labels[batch->sequences[i].adapter] += batch->sequences[i].label_count;
+    }
+    for (size_t first = 0, end = 0; first < batch->tokens; first = end) {
+        end = pass_end(self, first);
+        TRY(gather(self, first, end));
+        TRY(pass_slices(self, NO_ROWS));
+        TRY(scatter(self, first, end));
+    }
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct sequence *sequence = &batch->sequences[i];
+        if (sequence->adapter == NO_ADAPTER)
+            continue;
+        struct score *total = &(i < batch->trained_count ? engine->mark.trained
+                                                         : engine->mark.riding)[sequence->adapter];
+        total->loss += sequence->loss;
+        total->labels += sequence->label_count;
+        total->correct += sequence->correct;
+    }
+    return STATUS_OK;
+}
+
+static int find_next_logits(struct head *self)
+{
+    const struct engine *engine = self->engine;
+    for (size_t first = 0; first < engine->batch.count; first += self->loss.count) {
+        self->loss.count = size_min(engine->layout.head_tokens, engine->batch.count - first);
+        for (size_t i = 0; i < self->loss.count; i++) {
+            const struct sequence *sequence = &engine->batch.sequences[first + i];
+            TRY(residual_read(&self->half.residual, sequence->first + sequence->count - 1,
+                              rows_range(self->loss.x, i, 1), NO_ROWS));
+        }
+        TRY(pass_slices(self, rows_range(engine->logits, first, self->loss.count)));
+    }
+    return STATUS_OK;
+}
+
+int head_run(struct engine *engine)
+{
+    engine->workspace.used = 0;
+    struct head self = carve(&engine->workspace, &engine->shape, &engine->layout);
+    self.engine = engine;
+    self.sequence = engine->batch.sequences;
+    TRY(supply_take(&engine->supply, &self.final));
+    residual_bind(&self.half.residual, engine, &self.final);
+    return supply_release(&engine->supply, &self.final,
+                          engine->logits.data ? find_next_logits(&self) : find_losses(&self));
+}

@@ -1,0 +1,20 @@
+/* The order in which a sweep needs its weights, told to prefetch a little way ahead.
+   A sweep's positions are each layer's forward, the head, and each layer's backward from the top.
+ */
+#pragma once
+
+#include "compute/sweep/engine.h"
+
+Lazylora__Phase itinerary_phase(const struct engine *engine, size_t position);
+size_t itinerary_layer(const struct engine *engine, size_t position);
+size_t itinerary_end(const struct engine *engine);
+
+/* Plans from the start of `position`. */
+int itinerary_plan(struct engine *engine, size_t position);
+/* Notes which experts the layer's routes picked. */
+void itinerary_note_routes(struct engine *engine, size_t layer);
+/* Plans again in the middle of a layer's forward, now that its experts are known. */
+int itinerary_plan_experts(struct engine *engine, size_t layer, struct holding *feed);
+
+/* Passes over the head that the batch's labels take. */
+size_t itinerary_head_passes(const struct engine *engine);

@@ -1,0 +1,33 @@
+/* The way into and out of half a layer: from the stream and the bank in scratch to the branch's
+   normed input, and from the branch's output or input gradient back to scratch. */
+#pragma once
+
+#include "compute/model/mix.h"
+#include "compute/sweep/engine.h"
+
+struct residual {
+    struct engine *engine;
+    const struct holding *holding;
+    size_t half;
+    const float *norm;
+    float *probe;
+    struct mix mix;
+    struct rows mixed, factors; /* one tile */
+};
+
+/* Tokens whose sources are in memory at once. */
+size_t residual_tile_rows(const struct layout *layout);
+struct residual residual_carve(struct workspace *workspace, const struct shape *shape,
+                               const struct layout *layout, size_t half);
+/* `holding` has the half's norms. */
+void residual_bind(struct residual *residual, struct engine *engine, const struct holding *holding);
+
+/* The branch's input for the tokens from `first`, and their stream unless that is NO_ROWS. */
+int residual_read(struct residual *residual, size_t first, struct rows x, struct rows stream);
+/* Stores the stream as the next half's input. */
+int residual_write(const struct residual *residual, size_t first, struct rows stream);
+
+/* Takes the gradients of the branch's input and of the stream that passed it by, spoils both, and
+   stores the gradient of this half's stream. The bank's part waits in scratch for bank_fold(). */
+int residual_backward(struct residual *residual, size_t first, struct rows dx,
+                      struct rows stream_gradient);

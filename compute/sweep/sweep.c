@@ -1,0 +1,196 @@
+#include "compute/sweep/sweep.h"
+
+#include "compute/profile.h"
+#include "compute/sweep/announce.h"
+#include "compute/sweep/bank.h"
+#include "compute/sweep/half.h"
+#include "compute/sweep/itinerary.h"
+#include "proto/base.h"
+
+/* A layer that took less is cheaper to redo, or its step, than to sync. */
+static const double DURABLE_SECONDS = 1;
+/* For the progress bar, beside a layer's forward. */
+static const double HEAD_EFFORT = 0.5, BACKWARD_EFFORT = 1.6;
+
+size_t sweep_workspace_bytes(const struct shape *shape, const struct layout *layout)
+{
+    struct workspace head = {0}, bank = {0};
+    head_measure(&head, shape, layout);
+    bank_measure(&bank, shape, layout);
+    size_t floats = size_max(head.used, layout->backward ? bank.used : 0);
+    for (size_t layer = 0; layer < shape->layers; layer++) {
+        struct workspace attention = {0}, feed = {0};
+        attention_measure(&attention, shape, layout, layer);
+        (shape_has_experts(shape, layer) ? moe_measure : dense_measure)(&feed, shape, layout,
+                                                                        layer);
+        floats = size_max(floats, size_max(attention.used, feed.used));
+    }
+    return round_up(floats * sizeof(float), PAGE_BYTES);
+}
+
+static int feed_half(struct engine *engine, size_t layer, bool backward)
+{
+    return (shape_has_experts(&engine->shape, layer) ? moe_half : dense_half)(engine, layer,
+                                                                              backward);
+}
+
+static void retire_activations(struct engine *engine, size_t layer, bool keep_bank)
+{
+    if (!keep_bank || !shape_pushes(&engine->shape, layer))
+        scratch_retire(&engine->scratch, SHEET_STREAM, 2 * layer);
+    scratch_retire(&engine->scratch, SHEET_STREAM, 2 * layer + 1);
+    scratch_retire(&engine->scratch, SHEET_ROUTED_SUM, layer);
+}
+
+static int forward(struct engine *engine, size_t layer)
+{
+    if (layer == 0)
+        TRY(embedding_forward(engine));
+    TRY(exchange_begin_layer(&engine->exchange, layer, 0));
+    TRY(attention_half(engine, layer, false));
+    TRY(feed_half(engine, layer, false));
+    if (!engine->batch.trained_tokens || layer < engine->lowest_layer)
+        retire_activations(engine, layer, true);
+    return engine->after_forward ? engine->after_forward(engine->context, layer) : STATUS_OK;
+}
+
+static int backward(struct engine *engine, size_t layer)
+{
+    TRY(exchange_begin_layer(&engine->exchange, layer, engine->mark.step));
+    TRY(feed_half(engine, layer, true));
+    if (shape_pushes(&engine->shape, layer))
+        TRY(bank_fold(engine, layer));
+    TRY(attention_half(engine, layer, true));
+    retire_activations(engine, layer, false);
+    scratch_retire(&engine->scratch, SHEET_GRADIENT, 2 * layer + 1);
+    scratch_retire(&engine->scratch, SHEET_GRADIENT, 2 * layer + 2);
+    return exchange_end_layer(&engine->exchange);
+}
+
+int sweep_position(struct engine *engine, size_t position)
+{
+    const size_t layer = itinerary_layer(engine, position);
+    if (position == engine->shape.layers)
+        return head_run(engine);
+    return position < engine->shape.layers ? forward(engine, layer) : backward(engine, layer);
+}
+
+int sweep_commit(struct engine *engine, double seconds)
+{
+    const bool durable = engine->resumable && seconds > DURABLE_SECONDS;
+    TRY(scratch_settle(&engine->scratch, durable));
+    if (engine->resumable)
+        TRY(mark_save(&engine->mark, &engine->scratch, durable));
+    scratch_purge(&engine->scratch);
+    profile_charge(ACTIVITY_COMMIT);
+    return STATUS_OK;
+}
+
+static double effort_before(const struct engine *engine, size_t position)
+{
+    const size_t layers = engine->shape.layers;
+    return position <= layers
+               ? (double)position
+               : (double)layers + HEAD_EFFORT + BACKWARD_EFFORT * (double)(position - layers - 1);
+}
+
+/* Adds what has been spent since the last call to the mark, and describes it. */
+static Lazylora__LayerDone account(struct engine *engine, size_t position)
+{
+    struct meter *last = &engine->meter;
+    const struct meter now = {clock_now(),
+                              profile_seconds(ACTIVITY_WAITING),
+                              engine->supply.disk_seconds,
+                              engine->supply.bytes_read,
+                              engine->supply.retries,
+                              engine->scratch.bytes_written};
+    Lazylora__LayerDone done = LAZYLORA__LAYER_DONE__INIT;
+    done.step = (uint32_t)engine->mark.step;
+    done.phase = itinerary_phase(engine, position);
+    done.layer = (uint32_t)itinerary_layer(engine, position);
+    done.seconds = now.clock - last->clock;
+    done.wait_seconds = now.wait_seconds - last->wait_seconds;
+    done.disk_seconds = now.disk_seconds - last->disk_seconds;
+    done.bytes_read = now.bytes_read - last->bytes_read;
+    done.read_retries = (uint32_t)(now.retries - last->retries);
+    done.fraction =
+        effort_before(engine, position + 1) / effort_before(engine, itinerary_end(engine));
+
+    struct mark *mark = &engine->mark;
+    *(done.phase == LAZYLORA__PHASE__PHASE_BACKWARD ? &mark->backward_seconds
+                                                    : &mark->forward_seconds) += done.seconds;
+    mark->wait_seconds += done.wait_seconds;
+    mark->disk_seconds += done.disk_seconds;
+    mark->bytes_read += done.bytes_read;
+    mark->retries += done.read_retries;
+    mark->scratch_bytes += now.scratch_bytes - last->scratch_bytes;
+    *last = now;
+    return done;
+}
+
+static int run_position(struct engine *engine, size_t position)
+{
+    TRY(sweep_position(engine, position));
+    bool arrived = false;
+    TRY(supply_poll(&engine->supply, &arrived));
+    Lazylora__LayerDone done = account(engine, position);
+    if (done.phase == LAZYLORA__PHASE__PHASE_FORWARD)
+        TRY(announce_routing(engine, position));
+    TRY(bus_send(&engine->stage->tracer, EVENT(LAYER, .layer = &done)));
+    /* A layer that the mark has passed is never sent again, so its trace must be on disk. */
+    if (engine->resumable && field_true(engine->job->settings, "trace"))
+        TRY(announce_flush(engine));
+    engine->mark.position = position + 1;
+    return sweep_commit(engine, done.seconds);
+}
+
+/* After a restart, the stored routes say which experts the backward will read. */
+static int recall_routes(struct engine *engine)
+{
+    const size_t position = engine->mark.position, layers = engine->shape.layers;
+    const size_t end = position <= layers ? position : itinerary_layer(engine, position - 1);
+    for (size_t layer = engine->lowest_layer; engine->batch.trained_tokens && layer < end;
+         layer++) {
+        if (!shape_has_experts(&engine->shape, layer))
+            continue;
+        TRY(scratch_read(&engine->scratch, SHEET_ROUTES, layer, 0,
+                         top(engine->routes, engine->batch.tokens)));
+        itinerary_note_routes(engine, layer);
+    }
+    return STATUS_OK;
+}
+
+static int begin(struct engine *engine)
+{
+    const struct mark *mark = &engine->mark;
+    engine->scratch.salt = mark->step << 32 ^ mark->held_out_row;
+    engine->routed_layers = 0;
+    TRY(announce_sweep(engine));
+    if (mark->position > 0)
+        return recall_routes(engine);
+    /* The disk starts at once, but the last step's scratch must stay until its update is saved. */
+    TRY(itinerary_plan(engine, 0));
+    TRY(exchange_steps_done(&engine->exchange, &(size_t){0}));
+    TRY(scratch_clear(&engine->scratch));
+    return mark->held_out_row ? sweep_commit(engine, 0) : STATUS_OK;
+}
+
+int sweep_run(struct engine *engine)
+{
+    TRY(begin(engine));
+    for (size_t position = engine->mark.position; position < itinerary_end(engine); position++) {
+        if (position > 0)
+            TRY(itinerary_plan(engine, position));
+        TRY(run_position(engine, position));
+    }
+    return STATUS_OK;
+}
+
+int sweep_once(struct engine *engine, size_t step)
+{
+    engine->mark = (struct mark){.step = step};
+    const int status = sweep_run(engine);
+    return status == STATUS_SCRATCH_LOST
+               ? FAIL("%s; check that disk and run the command again", error_message())
+               : status;
+}

@@ -1,0 +1,22 @@
+#include "pipelines/configure/draft.h"
+#include "proto/base.h"
+#include "proto/files.h"
+
+#include <stdio.h>
+
+static const char USAGE[] =
+    "Usage: lazylora-configure FILE JOB [FLAG...]\n"
+    "Checks the flags of a job (train, dump, ...) and writes them to FILE, the first\n"
+    "draft of its run.json. 'lazylora JOB --help' lists the flags.\n";
+
+int main(int argc, char **argv)
+{
+    if (argc < 3) {
+        const bool asked = argc == 2 && text_equal(argv[1], "--help");
+        fputs(USAGE, asked ? stdout : stderr);
+        return asked ? STATUS_OK : STATUS_BAD_INPUT;
+    }
+    json_auto_t *draft = NULL;
+    const int status = draft_from_arguments(argc - 2, argv + 2, &draft);
+    return error_finish(status == STATUS_OK ? file_publish_json(argv[1], draft) : status);
+}

@@ -1,0 +1,114 @@
+#include "pipelines/configure/continuity.h"
+
+#include "proto/base.h"
+#include "proto/files.h"
+
+#include <stdio.h>
+
+/* Paths, whose contents have fingerprints, and whatever has no part in the result. */
+static const char *const FREE_TO_CHANGE[] = {
+    "adapter",       "data",      "device",  "eval_data",  "given",
+    "hang_seconds",  "io",        "isa",     "json",       "keep",
+    "max_read_rate", "memory",    "model",   "notify",     "on_disk_away",
+    "read_depth",    "reader",    "run",     "save_every", "scratch",
+    "stall_warning", "supervise", "threads", "trace",      "trunk",
+};
+
+static int refuse_change(const json_t *settings, const char *difference)
+{
+    const char *run = field_text(settings, "run");
+    return REFUSE("%s is a run with %s. Go on with it unchanged ('lazylora resume %s'), or start a "
+                  "new run from its adapter: --adapter %s/adapter with another --run",
+                  run, difference, run, run);
+}
+
+static char *spelled(const json_t *value)
+{
+    if (json_is_real(value))
+        return text_printf("%g", json_real_value(value));
+    return value ? json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT) : text_printf("its default");
+}
+
+static int compare_setting(const json_t *before, const json_t *now, const char *key)
+{
+    for (size_t i = 0; i < COUNT_OF(FREE_TO_CHANGE); i++)
+        if (text_equal(key, FREE_TO_CHANGE[i]))
+            return STATUS_OK;
+    if (json_equal(json_object_get(before, key), json_object_get(now, key)))
+        return STATUS_OK;
+    AUTO_FREE char *was = spelled(json_object_get(before, key)),
+                   *is = spelled(json_object_get(now, key));
+    AUTO_FREE char *difference = text_printf("--%s at %s, not %s", key, was, is);
+    for (size_t i = 0; i < strlen(key); i++)
+        if (key[i] == '_')
+            difference[2 + i] = '-';
+    return refuse_change(now, difference);
+}
+
+int continuity_check_settings(const json_t *previous, json_t *settings)
+{
+    json_t *before = json_object_get(previous, "settings");
+    /* Typed flags first, since others follow from them. One that the run's version did not have
+       counts only if it is typed. */
+    const json_t *given = json_object_get(settings, "given");
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        const char *key = json_string_value(json_array_get(given, i));
+        if (key && (json_object_get(before, key) || json_object_get(settings, key)))
+            TRY(compare_setting(before, settings, key));
+    }
+    for (void *at = json_object_iter(before); at; at = json_object_iter_next(before, at))
+        TRY(compare_setting(before, settings, json_object_iter_key(at)));
+    return STATUS_OK;
+}
+
+static bool same_fingerprint(const json_t *a, const json_t *b)
+{
+    return text_equal(field_text(a, "fingerprint"), field_text(b, "fingerprint"));
+}
+
+static int check_fingerprints(const struct job *draft, const json_t *previous)
+{
+    if (!same_fingerprint(draft->model, json_object_get(previous, "model")))
+        return refuse_change(draft->settings, "another model than --model now holds");
+    const json_t *datasets = json_object_get(previous, "datasets");
+    for (size_t i = 0; i < size_max(json_array_size(datasets), json_array_size(draft->datasets));
+         i++) {
+        const json_t *before = json_array_get(datasets, i),
+                     *now = json_array_get(draft->datasets, i);
+        if (same_fingerprint(before, now))
+            continue;
+        const json_t *either = now ? now : before;
+        AUTO_FREE char *difference = text_printf(
+            "other data than %s %s now gives (%zu rows and %zu tokens then, %zu and %zu now)",
+            text_equal(field_text(either, "purpose"), "held_out") ? "--eval-data" : "--data",
+            json_string_value(json_array_get(json_object_get(either, "paths"), 0)),
+            field_size(before, "rows"), field_size(before, "tokens"), field_size(now, "rows"),
+            field_size(now, "tokens"));
+        return refuse_change(draft->settings, difference);
+    }
+    return STATUS_OK;
+}
+
+int continuity_commit(struct job *draft)
+{
+    const json_t *previous = json_object_get(draft->root, "previous");
+    const char *run = field_text(draft->settings, "run");
+    if (!run || !draft->layout)
+        return REFUSE("%s is not the prepared draft of a run", draft->folder);
+    if (previous)
+        TRY(check_fingerprints(draft, previous));
+
+    AUTO_FREE char *data = text_printf("%s/data", run), *record = text_printf("%s/run.json", run);
+    TRY(folder_create(data));
+    for (size_t i = 0; i < json_array_size(draft->datasets); i++) {
+        AUTO_FREE char *from = job_dataset_path(draft, i),
+                       *to = text_printf("%s%s", data, strrchr(from, '/'));
+        if (rename(from, to) != 0)
+            return FAIL("cannot move %s to %s: %m", from, to);
+    }
+    TRY(folder_sync(data));
+    json_object_del(draft->root, "previous");
+    json_object_del(draft->root, "from_folder");
+    TRY(file_publish_json(record, draft->root));
+    return folder_remove(draft->folder);
+}

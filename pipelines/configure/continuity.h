@@ -1,0 +1,8 @@
+/* A run goes on only as the run that it was: the same model, data and settings. */
+#pragma once
+
+#include "proto/job.h"
+
+int continuity_check_settings(const json_t *previous, json_t *settings);
+/* Checks a prepared draft's fingerprints, then makes it the run's own run.json and data. */
+int continuity_commit(struct job *draft);

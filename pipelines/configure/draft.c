@@ -1,0 +1,171 @@
+#include "pipelines/configure/draft.h"
+
+#include "pipelines/configure/continuity.h"
+#include "pipelines/configure/job_flags.h"
+#include "proto/base.h"
+#include "proto/files.h"
+#include "proto/job.h"
+
+#include <sched.h>
+#include <sys/random.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum { DEFAULT_MAX_LENGTH = 2048 };
+
+static size_t usable_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0
+               ? size_min((size_t)CPU_COUNT(&cores), 256)
+               : 1;
+}
+
+static int settle_lengths(const char *name, json_t *settings)
+{
+    const size_t batch = field_size(settings, "batch_tokens"),
+                 length = field_size(settings, "max_length");
+    if (field_size(settings, "steps") && field_size(settings, "epochs"))
+        return REFUSE("--steps and --epochs both say how long to train; give one");
+    if (batch && length > batch)
+        return REFUSE(
+            "--max-length %zu does not fit --batch-tokens %zu; lower the one or raise the other",
+            length, batch);
+    if (field_size(settings, "eval_every") && !json_object_get(settings, "eval_data"))
+        return REFUSE("--eval-every has nothing to measure; add --eval-data FILE");
+    if (!length && !text_equal(name, "dump"))
+        field_set_size(settings, "max_length",
+                       batch ? size_min(batch, DEFAULT_MAX_LENGTH) : DEFAULT_MAX_LENGTH);
+    return STATUS_OK;
+}
+
+static bool lies_within(const char *path, const char *folder)
+{
+    struct stat outer, inner;
+    AUTO_FREE char *existing = path_nearest_existing(path);
+    AUTO_FREE char *at = realpath(existing, NULL);
+    for (char *slash = NULL; at && stat(folder, &outer) == 0 && (slash = strrchr(at, '/'));
+         *slash = '\0')
+        if (stat(at, &inner) == 0 && inner.st_dev == outer.st_dev && inner.st_ino == outer.st_ino)
+            return true;
+    return false;
+}
+
+static int check_outputs(const json_t *settings)
+{
+    static const char *const outputs[] = {"run", "out", "scratch"};
+    const json_t *models = json_object_get(settings, "model");
+    for (size_t i = 0; i < COUNT_OF(outputs); i++) {
+        const char *path = field_text(settings, outputs[i]);
+        for (size_t m = 0; path && m < json_array_size(models); m++)
+            if (lies_within(path, json_string_value(json_array_get(models, m))))
+                return REFUSE("--%s %s is inside the model's folder, which is only ever read; "
+                              "choose another place",
+                              outputs[i], path);
+        AUTO_FREE char *existing = path ? path_nearest_existing(path) : NULL;
+        if (existing && access(existing, W_OK) != 0)
+            return REFUSE("--%s %s cannot be written: %m; choose another place", outputs[i], path);
+    }
+    return STATUS_OK;
+}
+
+/* A new run removes and replaces these, so they must not be somebody's files. */
+static int check_run_is_free(const char *run)
+{
+    static const char *const ours[] = {"adapter", "best",     "checkpoints",   "data",
+                                       "draft",   "finished", "metrics.jsonl", "eval.jsonl",
+                                       "scratch", "sockets",  "traces",        "variants"};
+    AUTO_FREE char *lock = text_printf("%s/lock", run),
+                   *checkpoints = text_printf("%s/checkpoints", run);
+    const bool interrupted_while_preparing = file_exists(lock) && !file_exists(checkpoints);
+    for (size_t i = 0; i < COUNT_OF(ours) && !interrupted_while_preparing; i++) {
+        AUTO_FREE char *path = text_printf("%s/%s", run, ours[i]);
+        if (file_exists(path))
+            return REFUSE("%s has no run.json, but holds '%s', which a run would replace; choose "
+                          "another --run",
+                          run, ours[i]);
+    }
+    return STATUS_OK;
+}
+
+static int load_previous(const char *run, bool must_exist, json_t **previous)
+{
+    AUTO_FREE char *path = text_printf("%s/run.json", run);
+    if (!must_exist && !file_exists(path))
+        return check_run_is_free(run);
+    struct job job;
+    TRY(job_open(run, &job));
+    const bool is_run = job_trains(&job) && job.layout && field_text(job.root, "id");
+    *previous = json_incref(job.root);
+    job_close(&job);
+    return is_run ? STATUS_OK
+                  : REFUSE("%s does not describe a training run; choose another folder", path);
+}
+
+/* The stored settings, with what was typed this time laid over them. */
+static json_t *stored_settings(const json_t *previous, const json_t *typed, const char *run)
+{
+    json_t *settings = json_deep_copy(json_object_get(previous, "settings"));
+    if (!flags_given(settings, "threads"))
+        json_object_del(settings, "threads");
+    const json_t *given = json_object_get(typed, "given");
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        const char *key = json_string_value(json_array_get(given, i));
+        if (json_object_set(settings, key, json_object_get(typed, key)) != 0)
+            json_object_del(settings, key);
+    }
+    json_object_set_new(settings, "run", json_string(run));
+    return settings;
+}
+
+static json_t *assemble(const char *name, json_t *settings, json_t *previous)
+{
+    uint64_t bits = 0;
+    if (getrandom(&bits, sizeof bits, 0) < 0)
+        bits = (uint64_t)(clock_now() * 1e9);
+    AUTO_FREE char *id = previous ? text_printf("%s", field_text(previous, "id"))
+                                  : text_printf("%016jx", (uintmax_t)bits);
+    const char *fast = field_text(settings, "scratch"), *run = field_text(settings, "run");
+    const char *temporary = getenv("TMPDIR") && getenv("TMPDIR")[0] ? getenv("TMPDIR") : "/var/tmp";
+    AUTO_FREE char *parent = path_absolute(fast ? fast : temporary);
+    /* The script's pid in the name lets a later job remove what a killed one left. */
+    AUTO_FREE char *scratch = !text_equal(name, "train")
+                                  ? text_printf("%s/lazylora-job.%d.%s", parent, getppid(), id)
+                              : fast ? text_printf("%s/lazylora-run.%s", fast, id)
+                                     : text_printf("%s/scratch", run);
+    return json_pack("{s:i, s:s, s:s, s:s, s:s, s:O, s:O*}", "format", JOB_FORMAT, "version",
+                     LAZYLORA_VERSION, "id", id, "command", name, "scratch", scratch, "settings",
+                     settings, "previous", previous);
+}
+
+int draft_from_arguments(int argc, char **argv, json_t **draft)
+{
+    const struct command *command = job_command(argv[0]);
+    if (!command)
+        return REFUSE("there is no job '%s'", argv[0]);
+    json_auto_t *typed = NULL, *previous = NULL;
+    TRY(flags_parse(command, argc, argv, &typed));
+
+    const bool from_folder = text_equal(argv[0], "resume");
+    const char *name = from_folder ? "train" : argv[0];
+    AUTO_FREE char *named = from_folder ? path_absolute(flags_operand(typed, 0)) : NULL;
+    const char *run = from_folder ? named : field_text(typed, "run");
+    if (text_equal(name, "train"))
+        TRY(run ? load_previous(run, from_folder, &previous)
+                : REFUSE("--run DIR is required; see 'lazylora train --help'"));
+    json_auto_t *settings =
+        from_folder ? stored_settings(previous, typed, run) : json_incref(typed);
+    json_object_del(settings, "operands");
+    if (!field_size(settings, "threads"))
+        field_set_size(settings, "threads", usable_cores());
+    TRY(settle_lengths(name, settings));
+    TRY(check_outputs(settings));
+    if (previous)
+        TRY(continuity_check_settings(previous, settings));
+    *draft = assemble(name, settings, previous);
+    if (!*draft)
+        return REFUSE("TMPDIR is not UTF-8; give --scratch");
+    if (from_folder)
+        json_object_set_new(*draft, "from_folder", json_true());
+    return STATUS_OK;
+}

@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# What every job's script is made of. Sourcing it arranges for a clean end, however that comes.
+set -euo pipefail
+# shellcheck source=stages.sh
+source "$(dirname "${BASH_SOURCE[0]}")/stages.sh"
+
+folder=      # the job's, with its run.json
+leftovers=() # removed at the end
+
+say() { echo "lazylora: $*" >&2; }
+
+# Removes what jobs that were killed outright left in PARENT: lazylora-KIND.PID.*
+remove_abandoned() {
+    local path pid
+    for path in "$1"/lazylora-"$2".*.*; do
+        pid=${path%.*} pid=${pid##*.}
+        [[ -O $path && ! -L $path && ! -e /proc/$pid ]] || continue
+        flock -n "$path" rm -rf "$path" 2>/dev/null || true
+    done
+}
+
+# setting PATH: a field of the job as typed, such as .settings.run; empty if it is absent.
+setting() { jq -j "$1 // empty" "$sockets/run.json"; }
+
+# configure JOB FLAG...: checks the flags, or prints the help and exits.
+configure() {
+    local parent=${XDG_RUNTIME_DIR:-/tmp}
+    [[ -w $parent && ${#parent} -lt 60 ]] || parent=/tmp
+    remove_abandoned "$parent" sockets
+    sockets=$(mktemp -d "$parent/lazylora-sockets.$$.XXXXXX")
+    leftovers+=("$sockets")
+    exec 8<"$sockets" && flock 8
+    lazylora-configure "$sockets/run.json" "$@"
+    [[ -e $sockets/run.json ]] || exit 0
+}
+
+make_folder() {
+    mkdir -p "$1" 2>/dev/null && return
+    say "cannot create the folder $1; choose another place"
+    exit 2
+}
+
+# prepare FOLDER: checks the model, the adapter and the data, then divides the budget.
+prepare() {
+    cp "$sockets/run.json" "$1/run.json"
+    in_foreground lazylora-survey "$1"
+    in_foreground lazylora-adapt "$1"
+    in_foreground lazylora-encode "$1"
+    in_foreground lazylora-budget "$1"
+}
+
+# For a job that leaves only its result: its folder is its scratch.
+prepare_temporary() {
+    folder=$(setting .scratch)
+    remove_abandoned "$(dirname "$folder")" job
+    make_folder "$folder"
+    leftovers+=("$folder")
+    exec 9<"$folder" && flock 9
+    prepare "$folder"
+}
+
+# lock FOLDER: one job at a time. The stages of a killed one may need a moment to go.
+lock() {
+    make_folder "$1"
+    exec 9>>"$1/lock"
+    if ! flock -w 2 9; then
+        say "$1 is in use by another lazylora; 'lazylora status' shows it. Wait for it, or stop it"
+        exit 2
+    fi
+    local old
+    old=$(cat "$1/sockets" 2>/dev/null) || return 0
+    [[ $old != */lazylora-sockets.*.* || ! -O $old ]] || flock -n "$old" rm -rf "$old" || true
+}
+
+# advertise FOLDER: tells the stages, and taps, where the sockets are.
+advertise() {
+    leftovers+=("$1/sockets")
+    echo "$sockets" >"$1/sockets"
+}
+
+finish() {
+    stop_stages
+    rm -rf "${leftovers[@]}"
+}
+
+trap finish EXIT
+trap 'exit 129' HUP
+trap 'exit 130' INT
+trap 'exit 143' TERM

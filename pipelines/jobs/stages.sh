@@ -1,0 +1,82 @@
+# shellcheck shell=bash
+# Starts the five stages, and stops them all when one ends badly.
+#
+#   disk --> reader <-- prefetch <-- compute <--> optim        every stage --> tracer
+
+declare -A stage_of=() # by pid
+PEER_LOST=3            # the status of a stage that only followed another
+failure=               # what run_stages last failed of
+
+# A pause that starts no process: nothing ever comes on this descriptor.
+exec {silence}<> <(:)
+pause() { read -r -t "$1" -u "$silence" || true; }
+
+# Runs a program so that a signal to the script is handled at once.
+in_foreground() {
+    setpriv --pdeathsig KILL "$@" <&0 8<&- 9<&- &
+    stage_of=([$!]=$1)
+    wait "$!"
+    stage_of=()
+}
+
+start_stage() {
+    local name=$1
+    shift
+    LAZYLORA_LAUNCHER=$$ "$@" 8<&- &
+    stage_of[$!]=$name
+}
+
+# Everything that a stage writes survives a kill, so stopping needs no courtesy. A reader may be
+# stuck in the kernel for minutes, and is not waited for.
+stop_stages() {
+    local pid tries=0
+    ((${#stage_of[@]})) || return 0
+    kill -KILL "${!stage_of[@]}" || true
+    for pid in "${!stage_of[@]}"; do
+        while kill -0 "$pid" && ((tries++ < 150)); do pause 0.02; done
+    done
+    stage_of=()
+} 2>/dev/null
+
+# watch_stages [CHECK...]: until all have ended well, or one badly, or CHECK fails.
+# Returns the status to exit with, and leaves the first cause in $failure.
+watch_stages() {
+    local pid status name followers=0
+    while ((${#stage_of[@]})); do
+        for pid in "${!stage_of[@]}"; do
+            kill -0 "$pid" && continue
+            name=${stage_of[$pid]} status=0
+            unset "stage_of[$pid]"
+            wait "$pid" || status=$?
+            ((status == 0)) && continue
+            failure="the $name stage ended early"
+            ((status == PEER_LOST)) && followers=1 && continue
+            failure="the $name stage failed"
+            ((status > 128)) && failure="the $name stage was killed by SIG$(kill -l "$status")"
+            return $((status == 2 ? 2 : 1))
+        done
+        ((followers > 0 && ++followers > 250)) && return 1
+        (($# == 0)) || "$@" || return 1
+        ((${#stage_of[@]} == 0)) || pause 0.02
+    done
+    ((followers == 0))
+} 2>/dev/null
+
+# run_stages FOLDER [CHECK...]
+run_stages() {
+    local folder=$1 reader status=0
+    shift
+    reader=$(jq -r '.settings.reader // "lazylora-reader"' "$folder/run.json")
+    rm -f "$(<"$folder/sockets")"/{arena,reader,prefetch,optim,tracer}
+
+    start_stage prefetch lazylora-prefetch "$folder"
+    start_stage tracer lazylora-tracer "$folder"
+    start_stage reader bash -c "exec $reader \"\$0\"" "$folder" 9<&-
+    start_stage optim lazylora-optim "$folder"
+    start_stage compute lazylora-compute "$folder"
+
+    watch_stages "$@" || status=$?
+    stop_stages
+    ((status == 0)) || echo "lazylora: $failure" >&2
+    return "$status"
+}

@@ -1,0 +1,12 @@
+#!/usr/bin/env bash
+# lazylora trace: forward sweeps whose routing the tracer records.
+source "$(dirname "$0")/job.sh"
+
+configure trace "$@"
+out=$(setting .settings.out)
+prepare_temporary
+lock "$out"
+leftovers+=("$out/lock")
+advertise "$out"
+advertise "$folder"
+run_stages "$folder"

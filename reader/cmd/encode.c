@@ -1,0 +1,7 @@
+#include "reader/job/datasets.h"
+
+int main(int argc, char **argv)
+{
+    return job_main("lazylora-encode", "Prepares a job: tokenises its data.", argc, argv,
+                    datasets_prepare);
+}
