@@ -13,3 +13,5 @@ $(BUILD)/objects/emulated/%.o: compute/kernels/avx512/%.c
 	@$(CC) $(LANGUAGE) -O1 $(SANITIZER) $(ISA_avx2) -Wno-psabi -Werror \
 		-include tests/unit/compute/product_simde.h -MMD -MP -c $< -o $@
 $(BUILD)/units/compute: $(EMULATED)
+
+$(BUILD)/tools/faulty_disk: LDLIBS += -lfuse3
