@@ -80,7 +80,7 @@ Test(safetensors, each_fault_of_a_header_is_named)
 
 Test(safetensors, a_type_we_do_not_know_is_listed_all_the_same)
 {
-    cr_assert_eq(read_header("{'t':{'dtype':'F8_E4M3','shape':[8],'data_offsets':[0,8]}}  ", 8), 0);
+    cr_assert_eq(read_header("{'t':{'dtype':'BOOL','shape':[8],'data_offsets':[0,8]}}  ", 8), 0);
     cr_assert(table.entries[0].dtype == DTYPE_OTHER && table.entries[0].bytes == 8);
 }
 
