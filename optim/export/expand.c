@@ -63,9 +63,10 @@ static int write_copies(const struct expansion *expansion, struct key key, struc
     const size_t floats = factor_floats(adapter, key.layer, key.role, key.factor);
     const size_t bytes = floats * dtype_bytes(expansion->dtype);
     AUTO_FREE void *stored = allocate(bytes, 1);
-    for (size_t held = SIZE_MAX; key.expert < copies_of(expansion, &key); key.expert++) {
+    const size_t copies = copies_of(expansion, &key);
+    for (size_t held = SIZE_MAX; key.expert < copies; key.expert++) {
         const size_t group =
-            key.expert ? adapter_group(&adapter->spec, adapter->shape, key.expert) : 0;
+            copies > 1 ? adapter_group(&adapter->spec, adapter->shape, key.expert) : 0;
         if (group != held) {
             AUTO_FREE float *values = NULL;
             TRY(adapter_file_read_matrix(expansion->source, &key, &values));
