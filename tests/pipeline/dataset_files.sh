@@ -105,6 +105,11 @@ test_doubt_is_refused_with_its_remedy() {
     refused 2 "no column 'extra'" tokenize table.csv --columns instruction=ask,output=reply,input=extra
     refused 2 "'foo=bar' is not FIELD=NAME" tokenize table.csv --columns foo=bar
     refused 2 'iconv -l' tokenize table.csv --encoding klingon
+    printf 'id,kind,body\n1,text,a\n2,image,b\n' >kinds.csv
+    refused 2 'columns \(id, kind, body\)' tokenize kinds.csv
+    printf 'text\none, two\n' >column.csv
+    refused 2 'line 2: .*--data-format tsv' tokenize column.csv
+    same "$(tokenize column.csv --data-format tsv)" "$(tokenize - <<<'{"text": "one, two"}')"
     echo 'Once upon a time' >story.jsonl
     refused 2 'named like JSON.*--data-format' tokenize story.jsonl
     echo '{"data": [{"text": "a"}]}' >wrapped.json

@@ -48,11 +48,15 @@ static struct table header_at(struct span text, char delimiter)
     return table;
 }
 
-static bool names_a_shape(const struct table *table, const struct row_rules *rules)
+/* Under a line that could itself be the header, a cell such as "text" is more likely a value. */
+static bool names_a_shape(const struct table *table, const struct row_rules *rules,
+                          bool may_be_data)
 {
     json_auto_t *members = name_set(table->names);
+    if (may_be_data)
+        json_object_del(members, "text");
     columns_apply(rules->columns, members);
-    return row_has_shape(members, rules->answer_optional);
+    return row_has_shape(members, rules->answer_optional && !may_be_data);
 }
 
 /* How many of the first rows have the header's width, or 0 unless most of them do. */
@@ -96,12 +100,15 @@ static struct table find_header(struct span text, const char *delimiters,
                                 const struct row_rules *rules, bool is_table)
 {
     struct table best = {0};
+    size_t widest[sizeof DELIMITERS] = {0}; /* of the lines so far, under each delimiter */
     for (size_t line = 0; line < HEADER_WITHIN_LINES && text.length > 0; line++) {
         for (const char *delimiter = delimiters; *delimiter; delimiter++) {
             struct table found = header_at(text, *delimiter);
             const size_t width = json_array_size(found.names);
+            const bool may_be_data = width > 1 && widest[delimiter - delimiters] >= width;
+            widest[delimiter - delimiters] = size_max(widest[delimiter - delimiters], width);
             found.lines_above = line;
-            if (width > json_array_size(best.names) && names_a_shape(&found, rules) &&
+            if (width > json_array_size(best.names) && names_a_shape(&found, rules, may_be_data) &&
                 (is_table || is_convincing(&found, span_line(text)))) {
                 json_decref(best.names);
                 best = found;
@@ -170,12 +177,12 @@ static int check_header(const struct table *table, const json_t *columns)
     return STATUS_OK;
 }
 
-/* Whether every delimiter of the record at *text is followed by a space. */
-static bool is_padded(struct span *text, char delimiter)
+/* Whether every delimiter of the first record is followed by a space. */
+static bool is_padded(struct span text, char delimiter)
 {
-    struct span again = *text;
+    struct span again = text;
     json_auto_t *trimmed = NULL, *exact = NULL;
-    if (cells_read(text, (struct dialect){delimiter, true}, &trimmed) != CELLS_OK)
+    if (cells_read(&text, (struct dialect){delimiter, true}, &trimmed) != CELLS_OK)
         return false;
     if (cells_read(&again, (struct dialect){delimiter, false}, &exact) != CELLS_OK)
         return true; /* a space before a quote */
@@ -220,7 +227,7 @@ int table_open(struct input *input, const struct row_rules *rules, bool is_table
         warning("%s: the header is on line %zu; what stands above it is not used",
                 input_name(input), found.lines_above + 1);
     const char delimiter = found.dialect.delimiter;
-    (*table)->dialect.padded = is_padded(&header, delimiter) && is_padded(&header, delimiter);
+    (*table)->dialect.padded = is_padded(header, delimiter) && is_padded(found.body, delimiter);
     if ((*table)->dialect.padded)
         warning("%s has a space after each delimiter; spaces around unquoted cells are not used",
                 input_name(input));
@@ -250,6 +257,10 @@ static bool repeats_header(const struct table *table, const json_t *cells)
 static int make_row(const struct table *table, const json_t *cells, struct record *record)
 {
     const size_t width = json_array_size(table->names), count = json_array_size(cells);
+    if (width == 1 && cells_used(cells) > 1)
+        return REFUSE("the row has %zu cells, but the header has one; if its commas are text, add "
+                      "--data-format tsv",
+                      count);
     if (cells_used(cells) > width || count < width)
         return REFUSE("the row has %zu cell%s, but the header has %zu; put quotes around a cell "
                       "that holds the delimiter or a line break",
