@@ -34,7 +34,7 @@ COMMANDS := $(wildcard $(PARTS:%=%/cmd/*.c))
 UNITS := $(notdir $(wildcard tests/unit/*))
 SCHEMAS := $(wildcard proto/*.proto)
 GENERATED := $(SCHEMAS:proto/%.proto=$(BUILD)/generated/%.pb-c.c)
-SCRIPTS := $(wildcard pipelines/jobs/*.sh)
+SCRIPTS := $(wildcard pipelines/jobs/*.sh pipelines/jobs/*.jq)
 
 .PHONY: programs units tools lint format
 .SECONDARY:
@@ -84,7 +84,7 @@ $(BUILD)/tools/%: $(BUILD)/objects/tests/tools/%.o $(BUILD)/lib/proto.a
 $(BUILD)/bin/lazylora: pipelines/lazylora.sh
 	@install -D $< $@
 
-$(BUILD)/share/lazylora/%.sh: pipelines/jobs/%.sh
+$(SCRIPTS:pipelines/jobs/%=$(BUILD)/share/lazylora/%): $(BUILD)/share/lazylora/%: pipelines/jobs/%
 	@install -D $< $@
 
 $(BUILD)/share/lazylora/demo: $(shell find pipelines/demo -type f 2>/dev/null)

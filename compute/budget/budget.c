@@ -1,5 +1,6 @@
 #include "compute/budget/budget.h"
 
+#include "compute/bench/layer.h"
 #include "compute/budget/fit.h"
 #include "compute/kernels/product.h"
 #include "proto/base.h"
@@ -63,6 +64,7 @@ static void describe(const struct job *job, enum isa isa, struct budget *budget)
     budget->trains = job_trains(job) || text_equal(job->command, "plan");
     budget->memory = field_size(job->settings, "memory") ? field_size(job->settings, "memory")
                                                          : memory_available();
+    budget->deepest = bench_part(job) ? bench_deep_shape(&job->shape) : job->shape;
     budget->copies = budget->trains ? job->adapter_count : 1;
     budget->work.halves_activations = text_equal(activations_of(job), "bf16");
     budget->work.rounding = text_equal(precision_of(job, isa), "bf16") ? PRODUCT_BF16 : 0;
@@ -212,6 +214,8 @@ static void record(struct job *job, const struct budget *budget, enum isa isa)
     json_t *layout = json_pack("{s:s, s:s}", "precision", precision_of(job, isa), "activations",
                                activations_of(job));
     layout_to_json(&budget->layout, layout);
+    if (bench_part(job))
+        json_object_set_new(layout, "pool_forgets", json_true());
     const struct memory_bill *bill = &budget->memory_bill;
     field_set_size(layout, "steps", budget->steps);
     field_set_size(layout, "warmup", budget->warmup);

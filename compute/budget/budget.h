@@ -6,6 +6,7 @@
 struct budget {
     struct workload work;
     struct speeds speeds;
+    struct shape deepest; /* that the workspace must serve: a benchmark pretends to more layers */
     bool trains;
     size_t memory;                       /* the ceiling */
     size_t copies;                       /* of each sequence: one for each adapter compared */

@@ -41,7 +41,7 @@ size_t fit_least_memory(const struct budget *budget)
 
 bool fit_pool(struct budget *budget)
 {
-    budget->layout.workspace_bytes = sweep_workspace_bytes(&budget->work.shape, &budget->layout);
+    budget->layout.workspace_bytes = sweep_workspace_bytes(&budget->deepest, &budget->layout);
     budget->memory_bill = demand_memory(&budget->work, &budget->layout);
     if (fit_least_memory(budget) > budget->memory)
         return false;
@@ -109,6 +109,6 @@ bool fit_layout(struct budget *budget, size_t batch_tokens, size_t riding_tokens
     if (!choose_chunk(budget))
         return false;
     if (!field_size(job->settings, "chunk_tokens"))
-        widen_head(&budget->work.shape, layout);
+        widen_head(&budget->deepest, layout);
     return true;
 }

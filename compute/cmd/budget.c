@@ -1,3 +1,4 @@
+#include "compute/bench/layer.h"
 #include "compute/budget/summary.h"
 #include "proto/base.h"
 
@@ -7,7 +8,7 @@ static int run(struct job *job)
     TRY(budget_job(job, &budget));
     if (text_equal(job->command, "plan"))
         (field_true(job->settings, "json") ? summary_print_json : summary_print)(&budget, stdout);
-    else if (job_trains(job) && !json_object_get(job->root, "previous"))
+    else if (job_trains(job) && !bench_part(job) && !json_object_get(job->root, "previous"))
         summary_print(&budget, stderr);
     return STATUS_OK;
 }

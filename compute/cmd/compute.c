@@ -1,3 +1,4 @@
+#include "compute/bench/layer.h"
 #include "compute/jobs/jobs.h"
 #include "proto/base.h"
 
@@ -8,6 +9,8 @@ static const struct {
 
 static int run_job(struct engine *engine)
 {
+    if (bench_part(engine->job))
+        return bench_job(engine);
     for (size_t i = 0; i < COUNT_OF(JOBS); i++)
         if (text_equal(JOBS[i].command, engine->job->command))
             return JOBS[i].run(engine);

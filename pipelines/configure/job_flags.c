@@ -102,6 +102,17 @@ static const struct flag TRACE_FLAGS[] = {
     {0},
 };
 
+static const struct flag BENCH_FLAGS[] = {
+    {"part", FLAG_CHOICE, "products|layer|mla|head", .repeats = true,
+     .help = "what to time (default: products and layer). A layer takes 19 GB of disk meanwhile"},
+    {"tokens", FLAG_INTEGER, "N", .fallback = "1024", .least = 2, .most = TOKEN_LIMIT,
+     .help = "in the batch, as sequences of 1,024"},
+    {"profile", FLAG_SWITCH, .help = "give the time by phase"},
+    {"cache", FLAG_PATH, "DIR",
+     .help = "keep the generated layers here, on the disk to be measured, for the next time"},
+    {0},
+};
+
 static const struct command COMMANDS[] = {
     {"lazylora train",
      "Fine-tunes a LoRA adapter. The same command again goes on where it stopped.",
@@ -119,6 +130,9 @@ static const struct command COMMANDS[] = {
      "Writes the losses, hidden states, routing and gradients of a file as one batch.",
      "lazylora dump --model tiny --data rows.jsonl --precision fp32 --out dump.safetensors",
      .tables = {MODEL_FLAGS, DUMP_FLAGS, DATA_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
+    {"lazylora bench",
+     "Measures the processor's peak and the disk, and the kernels and a whole layer against them.",
+     "lazylora bench --part layer --tokens 8192 --profile", .tables = {BENCH_FLAGS, MACHINE_FLAGS}},
     {"lazylora trace", "Records each token's experts at every layer. Texts share a sweep.",
      "lazylora trace --model /mnt/usb/Kimi-K3 --data en.txt tr.txt --out traces",
      .tables = {MODEL_FLAGS, TRACE_FLAGS, DATA_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},

@@ -50,12 +50,16 @@ prepare() {
 }
 
 # For a job that leaves only its result: its folder is its scratch.
-prepare_temporary() {
+open_temporary() {
     folder=$(setting .scratch)
     remove_abandoned "$(dirname "$folder")" job
     make_folder "$folder"
     leftovers+=("$folder")
     exec 9<"$folder" && flock 9
+}
+
+prepare_temporary() {
+    open_temporary
     prepare "$folder"
 }
 

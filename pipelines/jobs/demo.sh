@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# lazylora demo: teaches a tiny Kimi K3 to answer as a lighthouse keeper, with the real commands.
+set -euo pipefail
+demo=$(dirname "$0")/demo
+
+out=
+case "$#:${1-}" in
+0:) ;;
+1:--out=*) out=${1#--out=} ;;
+2:--out) out=$2 ;;
+1:-h | 1:--help)
+    printf '%s\n' "Usage: lazylora demo [--out DIR]" \
+        "Fine-tunes a model of 2.4 million parameters through all five stages, in about half a minute." "" \
+        "  --out DIR   where to put a new folder for the run (default: the temporary folder)" "" \
+        "Example:" "  lazylora demo --out demos"
+    exit 0
+    ;;
+*) echo "lazylora: demo takes only --out DIR, not '$*'" >&2 && exit 2 ;;
+esac
+
+mkdir -p -- "${out:=${TMPDIR:-/tmp}}"
+run=$(mktemp -d -- "$out/lazylora-demo.XXXX")
+unset LAZYLORA_TRUNK_DIR # a trunk of the real model would be refused
+
+lazylora train --model "$demo/model" --data "$demo/train.jsonl" --eval-data "$demo/heldout.jsonl" \
+    --steps 60 --batch-tokens 2048 --lr 0.01 --warmup 5 --eval-every 10 --run "$run"
+
+lazylora report "$run"
