@@ -17,31 +17,37 @@ static const double FIRST_PAUSE_SECONDS = 0.005; /* doubled each time: 10 s in a
 
 /* A hard disk would seek back and forth between two large reads, so the second waits in its
    queue and follows the first at once. */
-static void choose_depth(const struct stage *stage, const struct folder *folder, uint32_t *depth,
-                         size_t *lanes)
+static size_t choose_lanes(const struct job *job, const struct folder *folder)
 {
-    const size_t given = size_min(field_size(stage->job.settings, "read_depth"), LANE_LIMIT);
-    const json_t *unit_bytes = json_object_get(stage->job.model, "unit_bytes");
-    if (given)
-        *lanes = given;
-    else if (field_size(unit_bytes, "expert") < LARGE_READ_BYTES)
-        *lanes = SMALL_READ_DEPTH;
-    else
-        *lanes = !folder->max_rate && folder_is_solid_state(folder->path) ? SOLID_STATE_DEPTH : 1;
-    *depth = (uint32_t)(given ? given : size_max(*lanes, HARD_DISK_DEPTH));
+    if (field_size(json_object_get(job->model, "unit_bytes"), "expert") < LARGE_READ_BYTES)
+        return SMALL_READ_DEPTH;
+    return !folder->max_rate && folder_is_solid_state(folder->path) ? SOLID_STATE_DEPTH : 1;
+}
+
+static int open_drive(struct reads *reads, size_t disk, const struct source *source)
+{
+    const struct job *job = &reads->stage->job;
+    const struct folder *folder = &reads->checkpoint->folders[disk];
+    const size_t given = size_min(field_size(job->settings, "read_depth"), LANE_LIMIT);
+    const struct disk_options options = {field_text(job->settings, "io"),
+                                         given ? given : choose_lanes(job, folder), source};
+    reads->depths[disk] = (uint32_t)(given ? given : size_max(options.lanes, HARD_DISK_DEPTH));
+    /* What a slow copy has been given, a faster one cannot take over. */
+    const bool has_rivals = json_array_size(json_object_get(job->settings, "model")) > 1;
+    struct drive *drive = &reads->drives[disk];
+    drive->places = has_rivals && folder->max_rate ? HARD_DISK_DEPTH : reads->depths[disk];
+    drive->health.path = folder->path;
+    return disk_open(reads->checkpoint, disk, &options, &reads->finished, &drive->disk);
 }
 
 int reads_open(struct reads *reads, struct stage *stage, const struct checkpoint *checkpoint,
                const struct source *source)
 {
     *reads = (struct reads){.stage = stage, .checkpoint = checkpoint};
+    STAILQ_INIT(&reads->pending);
     TRY(mailbox_init(&reads->finished));
-    for (size_t disk = 0; disk < checkpoint->folder_count; disk++) {
-        struct disk_options options = {field_text(stage->job.settings, "io"), .source = source};
-        choose_depth(stage, &checkpoint->folders[disk], &reads->depths[disk], &options.lanes);
-        reads->health[disk].path = checkpoint->folders[disk].path;
-        TRY(disk_open(checkpoint, disk, &options, &reads->finished, &reads->disks[disk]));
-    }
+    for (size_t disk = 0; disk < checkpoint->folder_count; disk++)
+        TRY(open_drive(reads, disk, source));
     return STATUS_OK;
 }
 
@@ -55,7 +61,7 @@ static void forget(struct reads *reads, struct request *request)
 void reads_close(struct reads *reads)
 {
     for (size_t disk = 0; disk < reads->checkpoint->folder_count; disk++)
-        disk_close(reads->disks[disk]);
+        disk_close(reads->drives[disk].disk);
     for (struct request *request = LIST_FIRST(&reads->requests), *next; request; request = next) {
         next = LIST_NEXT(request, link);
         free(request);
@@ -63,28 +69,58 @@ void reads_close(struct reads *reads)
     mailbox_destroy(&reads->finished);
 }
 
-/* The first disk from `first` on, round the ring, that has the shard and is here or is due to be
-   tried again. If all are away, the first that has it. */
-static size_t choose_disk(const struct reads *reads, const struct shard *shard, size_t first)
+static void submit(struct reads *reads, struct transfer *transfer, size_t disk, double pause)
 {
-    const size_t count = reads->checkpoint->folder_count;
-    size_t fallback = count;
-    for (size_t step = 0; step < count; step++) {
-        const size_t disk = (first + step) % count;
-        if (!shard_is_on(shard, disk))
-            continue;
-        if (reads->health[disk].next_try <= clock_now())
-            return disk;
-        fallback = fallback < count ? fallback : disk;
-    }
-    return fallback;
+    struct drive *drive = &reads->drives[disk];
+    transfer->disk = disk;
+    transfer->not_before = fmax(clock_now() + pause, drive->health.next_try);
+    drive->taken++;
+    disk_submit(drive->disk, transfer);
 }
 
-static void submit(struct reads *reads, struct transfer *transfer, size_t first_disk, double pause)
+/* A disk that is away is offered a read now and then, to learn whether it is back. */
+static bool can_take(const struct reads *reads, const struct transfer *transfer, size_t disk)
 {
-    transfer->disk = choose_disk(reads, &reads->checkpoint->shards[transfer->shard], first_disk);
-    transfer->not_before = fmax(clock_now() + pause, reads->health[transfer->disk].next_try);
-    disk_submit(reads->disks[transfer->disk], transfer);
+    return shard_is_on(&reads->checkpoint->shards[transfer->shard], disk) &&
+           reads->drives[disk].health.next_try <= clock_now();
+}
+
+/* To the next copy round the ring, which may be the same one. */
+static void submit_again(struct reads *reads, struct transfer *transfer, double pause)
+{
+    size_t disk = transfer->disk;
+    do
+        disk = (disk + 1) % reads->checkpoint->folder_count;
+    while (disk != transfer->disk && !can_take(reads, transfer, disk));
+    submit(reads, transfer, disk, pause);
+}
+
+/* The least busy copy that has a free place, or DISK_LIMIT. */
+static size_t free_disk(const struct reads *reads, const struct transfer *transfer)
+{
+    size_t best = DISK_LIMIT;
+    for (size_t disk = 0; disk < reads->checkpoint->folder_count; disk++) {
+        const struct drive *drive = &reads->drives[disk];
+        if (drive->taken < drive->places && can_take(reads, transfer, disk) &&
+            (best == DISK_LIMIT || drive->taken < reads->drives[best].taken))
+            best = disk;
+    }
+    return best;
+}
+
+/* A transfer gets its disk only when one has room, so copies share even a single large unit in
+   proportion to their speed. */
+static void dispatch(struct reads *reads)
+{
+    struct transfers left = STAILQ_HEAD_INITIALIZER(left);
+    for (struct transfer *transfer; (transfer = transfers_pop(&reads->pending));) {
+        const size_t disk = free_disk(reads, transfer);
+        if (disk == DISK_LIMIT)
+            STAILQ_INSERT_TAIL(&left, transfer, link);
+        else
+            submit(reads, transfer, disk, 0);
+    }
+    STAILQ_CONCAT(&reads->pending, &left);
 }
 
 int reads_begin(struct reads *reads, const message_t *message)
@@ -105,14 +141,16 @@ int reads_begin(struct reads *reads, const message_t *message)
     LIST_INSERT_HEAD(&reads->requests, request, link);
     reads->request_count++;
     for (size_t i = 0; i < request->transfer_count; i++)
-        submit(reads, &request->transfers[i], read->disk, 0);
+        STAILQ_INSERT_TAIL(&reads->pending, &request->transfers[i], link);
+    dispatch(reads);
     return STATUS_OK;
 }
 
 static int take_done(struct reads *reads, const struct transfer *transfer)
 {
     struct request *request = transfer->request;
-    TRY(health_here(&reads->health[transfer->disk], reads->stage));
+    TRY(health_here(&reads->drives[transfer->disk].health, reads->stage));
+    dispatch(reads); /* before the checks, which take a while */
     request->retries += transfer->short_reads;
     if (++request->done_count < request->transfer_count)
         return STATUS_OK;
@@ -127,8 +165,7 @@ static int take_failed(struct reads *reads, struct transfer *transfer)
     if (++transfer->failures == FAILURE_LIMIT)
         return request_unreadable(transfer, reads->checkpoint);
     transfer->request->retries++;
-    submit(reads, transfer, transfer->disk + 1,
-           ldexp(FIRST_PAUSE_SECONDS, (int)transfer->failures - 1));
+    submit_again(reads, transfer, ldexp(FIRST_PAUSE_SECONDS, (int)transfer->failures - 1));
     return STATUS_OK;
 }
 
@@ -137,19 +174,20 @@ static int take_away(struct reads *reads, struct transfer *transfer)
     const struct shard *shard = &reads->checkpoint->shards[transfer->shard];
     bool has_copy = false;
     for (size_t disk = 0; disk < reads->checkpoint->folder_count; disk++)
-        has_copy |=
-            disk != transfer->disk && shard_is_on(shard, disk) && !reads->health[disk].away_since;
-    struct health *health = &reads->health[transfer->disk];
+        has_copy |= disk != transfer->disk && shard_is_on(shard, disk) &&
+                    !reads->drives[disk].health.away_since;
+    struct health *health = &reads->drives[transfer->disk].health;
     transfer->request->retries += !health->away_since;
     transfer->failures = 0;
     TRY(health_away(health, reads->stage, shard->name, transfer->error, !has_copy));
-    submit(reads, transfer, transfer->disk + 1, 0);
+    submit_again(reads, transfer, 0);
     return STATUS_OK;
 }
 
 static int take(struct reads *reads, struct transfer *transfer)
 {
     const struct checkpoint *checkpoint = reads->checkpoint;
+    reads->drives[transfer->disk].taken--;
     switch (transfer->outcome) {
     case TRANSFER_DONE:
         return take_done(reads, transfer);
@@ -169,8 +207,9 @@ int reads_collect(struct reads *reads)
 {
     for (struct transfer *transfer; (transfer = mailbox_take(&reads->finished));)
         TRY(take(reads, transfer));
+    dispatch(reads);
     for (size_t disk = 0; disk < reads->checkpoint->folder_count; disk++)
-        TRY(health_watch(&reads->health[disk], reads->stage,
-                         disk_stalled_seconds(reads->disks[disk])));
+        TRY(health_watch(&reads->drives[disk].health, reads->stage,
+                         disk_stalled_seconds(reads->drives[disk].disk)));
     return STATUS_OK;
 }

@@ -6,13 +6,19 @@
 #include "reader/io/disk.h"
 #include "reader/serve/health.h"
 
+struct drive {
+    struct disk *disk;
+    struct health health;
+    size_t places, taken; /* for transfers in its queue */
+};
+
 struct reads {
     struct stage *stage;
     const struct checkpoint *checkpoint;
-    struct mailbox finished; /* call reads_collect() when its fd is readable */
-    struct disk *disks[DISK_LIMIT];
-    uint32_t depths[DISK_LIMIT];
-    struct health health[DISK_LIMIT];
+    struct mailbox finished;  /* call reads_collect() when its fd is readable */
+    struct transfers pending; /* for a place on some disk */
+    struct drive drives[DISK_LIMIT];
+    uint32_t depths[DISK_LIMIT]; /* as in the Catalogue */
     LIST_HEAD(, request) requests;
     size_t request_count;
 };

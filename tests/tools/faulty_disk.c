@@ -16,10 +16,11 @@ static const struct flag FLAGS[] = {
     {"source", FLAG_PATH, "DIR", .required = true, .help = "the folder to show"},
     {"when", FLAG_PATH, "FILE", .fallback = "/", .help = "misbehave only while this exists"},
     {"fail-every", FLAG_INTEGER, "N", .help = "answer every Nth read with EIO"},
-    {"hang-at", FLAG_INTEGER, "N", .help = "take a second over the Nth direct read"},
-    {"vanish-at", FLAG_INTEGER, "N", .help = "die in the Nth direct read"},
+    {"hang-at", FLAG_INTEGER, "N", .help = "take a second over the Nth read of weights"},
+    {"vanish-at", FLAG_INTEGER, "N", .help = "exit in the Nth read of weights"},
+    {"die-at", FLAG_INTEGER, "N", .help = "create --dead-while's file at the Nth read of weights"},
     {"dead-while", FLAG_PATH, "FILE", .help = "fail all reads while this exists, yet open files"},
-    {"bad-byte", FLAG_INTEGER, "N", .help = "fail direct reads of this byte of --bad-file"},
+    {"bad-byte", FLAG_INTEGER, "N", .help = "fail reads of weights at this byte of --bad-file"},
     {"bad-file", FLAG_TEXT, "NAME", .help = "see --bad-byte"},
     {"refuse-direct", FLAG_SWITCH, .help = "answer O_DIRECT with EINVAL"},
     {0},
@@ -32,7 +33,7 @@ static const struct command COMMAND = {"faulty_disk",
 
 static json_t *flags;
 static int source;
-static atomic_size_t reads, direct_reads;
+static atomic_size_t reads, weight_reads;
 
 static const char *relative(const char *path)
 {
@@ -63,17 +64,21 @@ static int open_file(const char *path, struct fuse_file_info *file)
     return file->flags & O_DIRECT && field_true(flags, "refuse_direct") ? -EINVAL : 0;
 }
 
-static bool spoils_direct_read(const char *path, size_t bytes, size_t offset)
+static bool spoils_weights(const char *path, size_t bytes, size_t offset)
 {
-    const size_t number = ++direct_reads, bad_byte = field_size(flags, "bad_byte");
+    const size_t number = ++weight_reads, bad_byte = field_size(flags, "bad_byte");
     if (number == field_size(flags, "vanish_at"))
         _exit(0);
+    if (number == field_size(flags, "die_at"))
+        file_publish(field_text(flags, "dead_while"), "", 0);
     if (number == field_size(flags, "hang_at"))
         clock_sleep(1);
     return text_equal(relative(path), field_text(flags, "bad_file")) && bad_byte >= offset &&
            bad_byte < offset + bytes;
 }
 
+/* The reader looks at headers and samples through O_NONBLOCK descriptors, and streams weights
+   through others. */
 static int read_file(const char *path, char *data, size_t bytes, off_t offset,
                      struct fuse_file_info *file)
 {
@@ -81,7 +86,7 @@ static int read_file(const char *path, char *data, size_t bytes, off_t offset,
     const char *dead_mark = field_text(flags, "dead_while");
     if (file_exists(field_text(flags, "when")) &&
         ((period && ++reads % period == 0) || (dead_mark && file_exists(dead_mark)) ||
-         (file->flags & O_DIRECT && spoils_direct_read(path, bytes, (size_t)offset))))
+         (!(file->flags & O_NONBLOCK) && spoils_weights(path, bytes, (size_t)offset))))
         return -EIO;
     AUTO_CLOSE int fd = openat(source, relative(path), O_RDONLY);
     const ssize_t got = pread(fd, data, bytes, offset);
