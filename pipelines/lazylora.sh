@@ -10,6 +10,7 @@ commands='train      fine-tune a LoRA adapter, or go on with a run
 resume     go on with a run from its folder alone
 plan       print what a run would cost, and train nothing
 status     show how a run is doing
+service    print a systemd user unit that keeps a run going
 eval       measure loss, perplexity and bits per byte, base against adapter
 generate   continue a text or answer a prompt
 trace      record which experts each token uses

@@ -5,9 +5,9 @@ set -euo pipefail
 source "$(dirname "${BASH_SOURCE[0]}")/stages.sh"
 
 folder=      # the job's, with its run.json
+record=      # that run.json, or its first draft
 leftovers=() # removed at the end
-
-say() { echo "lazylora: $*" >&2; }
+way_on="run the same command again"
 
 # Removes what jobs that were killed outright left in PARENT: lazylora-KIND.PID.*
 remove_abandoned() {
@@ -20,18 +20,23 @@ remove_abandoned() {
 }
 
 # setting PATH: a field of the job as typed, such as .settings.run; empty if it is absent.
-setting() { jq -j "$1 // empty" "$sockets/run.json"; }
+setting() { jq -j "$1 // empty" "$record"; }
 
-# configure JOB FLAG...: checks the flags, or prints the help and exits.
-configure() {
+make_sockets() {
     local parent=${XDG_RUNTIME_DIR:-/tmp}
     [[ -w $parent && ${#parent} -lt 60 ]] || parent=/tmp
     remove_abandoned "$parent" sockets
     sockets=$(mktemp -d "$parent/lazylora-sockets.$$.XXXXXX")
     leftovers+=("$sockets")
     exec 8<"$sockets" && flock 8
-    lazylora-configure "$sockets/run.json" "$@"
-    [[ -e $sockets/run.json ]] || exit 0
+}
+
+# configure JOB FLAG...: checks the flags, or prints the help and exits.
+configure() {
+    make_sockets
+    record=$sockets/run.json
+    lazylora-configure "$record" "$@"
+    [[ -e $record ]] || exit 0
 }
 
 make_folder() {
@@ -42,7 +47,7 @@ make_folder() {
 
 # prepare FOLDER: checks the model, the adapter and the data, then divides the budget.
 prepare() {
-    cp "$sockets/run.json" "$1/run.json"
+    cp "$record" "$1/run.json"
     in_foreground lazylora-survey "$1"
     in_foreground lazylora-adapt "$1"
     in_foreground lazylora-encode "$1"
@@ -82,6 +87,18 @@ advertise() {
     echo "$sockets" >"$1/sockets"
 }
 
+# For a restart: a logout removes XDG_RUNTIME_DIR.
+renew_sockets() {
+    [[ -d $sockets ]] && return
+    make_sockets
+    advertise "$folder"
+}
+
+stop() {
+    say "stopped; $way_on"
+    exit "$1"
+}
+
 finish() {
     stop_stages
     rm -rf "${leftovers[@]}"
@@ -89,5 +106,5 @@ finish() {
 
 trap finish EXIT
 trap 'exit 129' HUP
-trap 'exit 130' INT
-trap 'exit 143' TERM
+trap 'stop 130' INT
+trap 'stop 143' TERM

@@ -5,24 +5,34 @@
 
 declare -A stage_of=() # by pid
 PEER_LOST=3            # the status of a stage that only followed another
+NO_SUCH_COMMAND=127    # a mistyped --reader
 failure=               # what run_stages last failed of
 
 # A pause that starts no process: nothing ever comes on this descriptor.
 exec {silence}<> <(:)
 pause() { read -r -t "$1" -u "$silence" || true; }
 
+# Standard error is often silenced here, because the shell would report each killed stage. A closed
+# terminal is no reason to stop.
+exec 7>&2
+say() { echo "lazylora: $*" >&7 2>/dev/null || true; }
+
 # Runs a program so that a signal to the script is handled at once.
 in_foreground() {
-    setpriv --pdeathsig KILL "$@" <&0 8<&- 9<&- &
+    local status=0
+    setpriv --pdeathsig KILL "$@" <&0 7>&- 8<&- 9<&- &
     stage_of=([$!]=$1)
-    wait "$!"
+    wait "$!" 2>/dev/null || status=$?
     stage_of=()
+    ((status > 128)) || return "$status"
+    say "$1 was killed by SIG$(kill -l "$status"); run the command again"
+    return 1
 }
 
 start_stage() {
     local name=$1
     shift
-    LAZYLORA_LAUNCHER=$$ "$@" 8<&- &
+    LAZYLORA_LAUNCHER=$$ "$@" 7>&- 8<&- &
     stage_of[$!]=$name
 }
 
@@ -53,7 +63,7 @@ watch_stages() {
             ((status == PEER_LOST)) && followers=1 && continue
             failure="the $name stage failed"
             ((status > 128)) && failure="the $name stage was killed by SIG$(kill -l "$status")"
-            return $((status == 2 ? 2 : 1))
+            return $((status == 2 || status == NO_SUCH_COMMAND ? 2 : 1))
         done
         ((followers > 0 && ++followers > 250)) && return 1
         (($# == 0)) || "$@" || return 1
@@ -77,6 +87,6 @@ run_stages() {
 
     watch_stages "$@" || status=$?
     stop_stages
-    ((status == 0)) || echo "lazylora: $failure" >&2
+    ((status == 0)) || say "$failure"
     return "$status"
 }

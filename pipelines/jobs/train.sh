@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # lazylora train: prepares a run, or checks that it is still the same one, and trains.
 source "$(dirname "$0")/job.sh"
+source "$(dirname "$0")/supervise.sh"
 
 configure "$(basename "$0" .sh)" "$@" # resume.sh is this script too
-trap '' HUP # a closed terminal does not end a month's run
+trap '' HUP PIPE # a closed terminal does not end a month's run
 folder=$(setting .settings.run)
 
 # Nothing of the run changes until the draft has passed every check.
@@ -19,15 +20,16 @@ mkdir "$folder/draft"
 leftovers+=("$folder/draft")
 prepare "$folder/draft"
 leftovers=("$sockets" "$folder/draft")
-lazylora-commit "$folder/draft"
+in_foreground lazylora-commit "$folder/draft"
+record=$folder/run.json
+way_on="to go on from the last finished layer: lazylora resume ${folder@Q}"
 
 if [[ -e $folder/finished ]]; then
     say "$folder has finished all its steps; there is nothing to do"
-    exit 0
+else
+    mkdir -p "$folder/logs"
+    advertise "$folder"
+    if [[ $(setting .settings.supervise) ]]; then train_supervised; else train_once; fi
+    touch "$folder/finished"
 fi
-mkdir -p "$folder/logs"
-rm -f "$folder/logs/failure.txt"
-advertise "$folder"
-run_stages "$folder"
-touch "$folder/finished"
 rm -rf "$(setting .scratch)"

@@ -64,7 +64,9 @@ static int serve(struct server *server)
         {.fd = server->reads.finished.fd, .events = ZMQ_POLLIN},
     };
     while (!server->finished) {
-        if (zmq_poll(watched, COUNT_OF(watched), WATCH_MILLISECONDS) < 0 && errno != EINTR)
+        /* A supervisor tells a slow disk from a hang by whether the reader keeps waking. */
+        const long patience = server->reads.request_count ? WATCH_MILLISECONDS : -1;
+        if (zmq_poll(watched, COUNT_OF(watched), patience) < 0 && errno != EINTR)
             return FAIL("cannot wait for messages: %m");
         TRY(reads_collect(&server->reads));
         while (!server->finished && bus_has_message(&server->stage->server))

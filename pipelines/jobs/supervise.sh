@@ -1,0 +1,97 @@
+# shellcheck shell=bash
+# Runs a training run's stages, records why they failed, and with --supervise starts them again.
+# shellcheck disable=SC2154  # job.sh and stages.sh set folder, failure and stage_of
+
+FAILURES_TO_GIVE_UP=4 # at one place
+
+# notify EVENT MESSAGE: runs the --notify command as the tracer does, detached from the job.
+notify() {
+    local command log=$folder/logs/notify.log
+    command=$(setting .settings.notify)
+    [[ $command ]] || return 0
+    : 2>/dev/null >>"$log" || log=/dev/null
+    LAZYLORA_EVENT=$1 LAZYLORA_MESSAGE=$2 LAZYLORA_RUN=$folder \
+        env --default-signal setsid -f sh -c "$command" </dev/null >>"$log" 2>&1 7>&- 8<&- 9<&- || true
+}
+
+# A stage that computes or writes is running or in the kernel, and the reader wakes several times a
+# second while a disk owes it anything. Only the tracer wakes for no reason.
+signs_of_life() {
+    local pid
+    for pid in "${!stage_of[@]}"; do
+        [[ ${stage_of[$pid]} == tracer ]] || grep ctxt_switches "/proc/$pid/status" || true
+        if grep -q '^State:.[RD]' "/proc/$pid"/task/*/status; then echo "busy at $SECONDS"; fi
+    done
+}
+
+# Counts the seconds that it sees pass, so that a suspension counts as one.
+is_not_hung() {
+    ((SECONDS != last_second)) || return 0
+    last_second=$SECONDS
+    ((++seconds_awake > hang_seconds)) || return 0
+    local before=$signs
+    seconds_awake=0 signs=$(signs_of_life)
+    [[ $signs == "$before" ]] || return 0
+    failure="the stages hung: none has worked or waited for a disk in $hang_seconds s"
+    return 1
+}
+
+# attempt [CHECK]: one start of the stages. Leaves the first cause of a failure in $failure.
+attempt() {
+    local status=0 cause=$folder/logs/failure.txt
+    # Room is kept for the message, since it may be that the disk is full.
+    { : >"$cause" && fallocate --keep-size --length 8K "$cause"; } 2>/dev/null || true
+    run_stages "$folder" "$@" || status=$?
+    ((status)) || { rm -f "$cause" && return 0; }
+    {
+        echo "$failure" >>"$cause" && failure=$(head -n 1 "$cause")
+        printf '%(%F %T)T %s\n' -1 "$failure" >>"$folder/logs/failures.log"
+    } 2>/dev/null || true
+    return "$status"
+}
+
+last_finished_layer() {
+    tail -n 2 "$folder/logs/timeline.jsonl" 2>/dev/null |
+        jq -Rnr '[inputs | fromjson?] | last | "\(.step) \(.phase) \(.layer)"'
+}
+
+# The reader waits for a disk that goes away, but refuses to start without it.
+wait_for_model() {
+    local model
+    model=$(setting '.settings.model[0]')
+    [[ $(ls -A "$model" 2>/dev/null) ]] && return
+    say "waiting for the disk with $model"
+    notify waiting "waiting for the disk with $model"
+    until [[ $(ls -A "$model" 2>/dev/null) ]]; do pause 1; done
+}
+
+train_once() {
+    attempt && return
+    local status=$?
+    notify failed "$failure"
+    return "$status"
+}
+
+train_supervised() {
+    local -A failures_at=()
+    local status place count hang_seconds last_second=0 seconds_awake signs
+    hang_seconds=$(setting .settings.hang_seconds)
+    for (( ; ; )); do
+        seconds_awake=0 signs=
+        attempt is_not_hung && return
+        status=$? place=$(last_finished_layer) || true
+        count=$((${failures_at[$place]-0} + 1))
+        failures_at[$place]=$count
+        ((status != 2 && count < FAILURES_TO_GIVE_UP)) || break
+        notify crashed "$failure"
+        say "restarting in $((2 ** (count - 1))) s"
+        pause $((2 ** (count - 1)))
+        wait_for_model
+        notify restarted "going on from the last finished layer"
+        renew_sockets
+    done
+    ((status == 2)) || failure="giving up after $count failures at one place: $failure"
+    ((status == 2)) || say "$failure"
+    notify failed "$failure"
+    return "$status"
+}
