@@ -15,3 +15,7 @@ $(BUILD)/objects/emulated/%.o: compute/kernels/avx512/%.c
 $(BUILD)/units/compute: $(EMULATED)
 
 $(BUILD)/tools/faulty_disk: LDLIBS += -lfuse3
+
+# A library to preload, so it is never sanitized.
+$(BUILD)/tools/faulty_writes: tests/tools/faulty_writes.c
+	@mkdir -p $(@D) && $(CC) $(LANGUAGE) -O2 $(WARNINGS) -shared -fPIC $< -o $@
