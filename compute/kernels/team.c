@@ -5,6 +5,7 @@
 #include <limits.h>
 #include <linux/futex.h>
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -25,6 +26,8 @@ static struct {
     size_t numbers[TEAM_LIMIT];
     size_t size;
     atomic_bool stopping;
+    atomic_int caller_cpu;
+    size_t wanted;
     team_task *task;
     void *context;
     size_t count;
@@ -81,6 +84,22 @@ static void take_tasks(void)
     in_task = false;
 }
 
+/* Linux may wake a worker on its waker's processor and leave both there for a good part of a
+   second while another idles, in virtual machines above all. This moves it without pinning it. */
+static void step_aside(void)
+{
+    const int cpu = sched_getcpu();
+    cpu_set_t allowed;
+    if (cpu < 0 || cpu != atomic_load(&team.caller_cpu) ||
+        sched_getaffinity(0, sizeof allowed, &allowed) != 0 ||
+        (size_t)CPU_COUNT(&allowed) < team.wanted)
+        return;
+    cpu_set_t others = allowed;
+    CPU_CLR((size_t)cpu, &others);
+    if (sched_setaffinity(0, sizeof others, &others) == 0)
+        sched_setaffinity(0, sizeof allowed, &allowed);
+}
+
 static void *work(void *number)
 {
     own_number = *(const size_t *)number;
@@ -88,6 +107,7 @@ static void *work(void *number)
         const unsigned seen = atomic_load(&team.started.value);
         if (atomic_load(&team.stopping))
             return NULL;
+        step_aside();
         take_tasks();
         signal_await(&team.started, seen);
     }
@@ -97,6 +117,8 @@ void team_start(size_t threads)
 {
     team_stop();
     atomic_store(&team.stopping, false);
+    atomic_store(&team.caller_cpu, sched_getcpu());
+    team.wanted = threads;
     /* Fewer threads than asked for give the same bits, so a refusal is no error. */
     for (; team.size < size_min(threads, TEAM_LIMIT); team.size++) {
         team.numbers[team.size] = team.size;
@@ -131,6 +153,7 @@ void team_run(size_t count, team_task *task, void *context)
         return;
     }
     const unsigned seen = atomic_load(&team.finished.value);
+    atomic_store_explicit(&team.caller_cpu, sched_getcpu(), memory_order_relaxed);
     team.task = task;
     team.context = context;
     team.count = count;
