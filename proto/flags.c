@@ -140,7 +140,7 @@ static int parse_value(const struct flag *flag, const char *text, json_t **value
     return *value ? STATUS_OK : REFUSE("the value of --%s is not UTF-8; respell it", flag->name);
 }
 
-static char *key_of(const struct flag *flag)
+char *flag_key(const struct flag *flag)
 {
     char *key = text_printf("%s", flag->name);
     for (char *dash = key; (dash = strchr(dash, '-'));)
@@ -150,7 +150,7 @@ static char *key_of(const struct flag *flag)
 
 static int store(json_t *values, const struct flag *flag, const char *text, bool typed)
 {
-    AUTO_FREE char *key = key_of(flag);
+    AUTO_FREE char *key = flag_key(flag);
     json_auto_t *value = NULL;
     TRY(parse_value(flag, text, &value));
     if (typed && !flags_given(values, key))
@@ -168,7 +168,7 @@ static int fill_absent(const struct command *command, json_t *values)
 {
     const struct flag *flag = NULL;
     for (size_t i = 0; (flag = flag_at(command, i)); i++) {
-        AUTO_FREE char *key = key_of(flag);
+        AUTO_FREE char *key = flag_key(flag);
         if (flags_given(values, key))
             continue;
         const char *text = flag->environment ? getenv(flag->environment) : NULL;

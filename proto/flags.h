@@ -41,6 +41,8 @@ struct command {
    `--help` and `--version` print and exit. The caller releases *values. */
 int flags_parse(const struct command *command, int argc, char **argv, json_t **values);
 
+/* The caller frees. */
+char *flag_key(const struct flag *flag);
 bool flags_given(const json_t *values, const char *key);
 const char *flags_operand(const json_t *values, size_t index);
 

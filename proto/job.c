@@ -83,6 +83,12 @@ int job_save(const struct job *job)
     return file_publish_json(path, job->root);
 }
 
+size_t job_compared_models(const struct job *job)
+{
+    const bool compares = text_equal(job->command, "eval") || field_true(job->settings, "compare");
+    return compares && job->adapter_count ? 2 : 1;
+}
+
 bool job_trains(const struct job *job)
 {
     return text_equal(job->command, "train");

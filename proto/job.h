@@ -13,7 +13,10 @@
 #include "proto/fields.h"
 #include "proto/units.h"
 
-enum { JOB_FORMAT = 1 };
+enum { JOB_FORMAT = 1, DEFAULT_MAX_LENGTH = 2048 };
+
+/* In an eval job's folder: what compute measured, for lazylora-judge. */
+#define EVALUATION_FILE "measures.json"
 
 struct job {
     char *folder;
@@ -38,5 +41,7 @@ void job_close(struct job *job);
 int job_save(const struct job *job);
 
 bool job_trains(const struct job *job);
+/* 2 if each sequence goes through both the base and the adapter, and otherwise 1. */
+size_t job_compared_models(const struct job *job);
 /* The token file (proto/tokens.h) of datasets[index]. The caller frees. */
 char *job_dataset_path(const struct job *job, size_t index);

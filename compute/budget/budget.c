@@ -55,6 +55,10 @@ static void describe_data(struct budget *budget)
     }
     budget->work.label_share = labels / (double)budget->data_tokens;
     budget->work.typical_length = (double)budget->data_tokens / rows;
+    if (text_equal(job->command, "generate")) {
+        budget->work.generated_sequences = budget->copies * (size_t)rows;
+        budget->work.generated_tokens = field_size(job->settings, "max_tokens");
+    }
 }
 
 static void describe(const struct job *job, enum isa isa, struct budget *budget)
@@ -65,7 +69,7 @@ static void describe(const struct job *job, enum isa isa, struct budget *budget)
     budget->memory = field_size(job->settings, "memory") ? field_size(job->settings, "memory")
                                                          : memory_available();
     budget->deepest = bench_part(job) ? bench_deep_shape(&job->shape) : job->shape;
-    budget->copies = budget->trains ? job->adapter_count : 1;
+    budget->copies = budget->trains ? job->adapter_count : job_compared_models(job);
     budget->work.halves_activations = text_equal(activations_of(job), "bf16");
     budget->work.rounding = text_equal(precision_of(job, isa), "bf16") ? PRODUCT_BF16 : 0;
     for (size_t i = 0;
@@ -190,7 +194,8 @@ static int count_steps(struct budget *budget)
     const struct job *job = budget->work.job;
     budget->steps = field_size(job->settings, "steps");
     if (!budget->trains) {
-        budget->steps = divide_up(budget->data_tokens, budget->layout.batch_tokens);
+        budget->steps = divide_up(budget->data_tokens, budget->layout.batch_tokens) +
+                        size_max(budget->work.generated_tokens, 1) - 1;
     } else if (!budget->steps) {
         AUTO_FREE char *path = job_dataset_path(job, 0);
         struct token_file data;

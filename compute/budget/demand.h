@@ -11,9 +11,9 @@ struct workload {
     size_t lowest_layer; /* of the backward; the number of layers if there is none */
     bool halves_activations;
     unsigned rounding;
-    double typical_length; /* of a sequence */
-    double label_share;    /* of tokens */
-    size_t generated_sequences;
+    double typical_length;                        /* of a sequence */
+    double label_share;                           /* of tokens */
+    size_t generated_sequences, generated_tokens; /* answers, and the most in each */
 };
 
 struct memory_bill {

@@ -97,7 +97,8 @@ bool fit_layout(struct budget *budget, size_t batch_tokens, size_t riding_tokens
         .batch_tokens = batch_tokens,
         .sweep_tokens =
             budget->copies * size_max(batch_tokens + riding_tokens, budget->longest_held_out),
-        .longest = size_max(budget->longest, budget->longest_held_out),
+        .longest =
+            size_max(budget->longest, budget->longest_held_out) + budget->work.generated_tokens,
         .head_rows = job->units.head_rows,
         .state_sequences = size_min(budget->work.generated_sequences, STATE_SEQUENCES),
         .threads = field_size(job->settings, "threads"),

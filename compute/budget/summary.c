@@ -96,6 +96,27 @@ void summary_print(const struct budget *budget, FILE *out)
     fprintf(out, "  %-10s %s\n", "best help", best_help(budget));
 }
 
+void summary_print_time(const struct budget *budget, FILE *out)
+{
+    struct workload work = budget->work;
+    const size_t later = size_max(work.generated_tokens, 1) - 1, sweeps = budget->steps - later;
+    const double first = budget->time.seconds * (double)sweeps;
+    if (!work.generated_tokens) {
+        fprintf(out, "%zu tokens take %zu sweep%s: about %s\n", budget->data_tokens, sweeps,
+                sweeps == 1 ? "" : "s", quantity_seconds(first).text);
+        return;
+    }
+    work.label_share = 1;
+    const struct time_bill token =
+        demand_time(&work, &budget->speeds, (double)work.generated_sequences, budget->pool_bytes);
+    fprintf(out,
+            "The first token takes about %s and each further one %s, reading up to %s: %s for "
+            "%zu\n",
+            quantity_seconds(first).text, quantity_seconds(token.seconds).text,
+            quantity_bytes(token.bytes_read).text,
+            quantity_seconds(first + token.seconds * (double)later).text, work.generated_tokens);
+}
+
 void summary_print_json(const struct budget *budget, FILE *out)
 {
     const struct job *job = budget->work.job;

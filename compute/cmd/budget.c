@@ -10,6 +10,8 @@ static int run(struct job *job)
         (field_true(job->settings, "json") ? summary_print_json : summary_print)(&budget, stdout);
     else if (job_trains(job) && !bench_part(job) && !json_object_get(job->root, "previous"))
         summary_print(&budget, stderr);
+    else if (text_equal(job->command, "eval") || text_equal(job->command, "generate"))
+        summary_print_time(&budget, stderr);
     return STATUS_OK;
 }
 

@@ -36,6 +36,19 @@ struct sequence *batch_add(struct batch *batch, const uint32_t *ids, const int32
     return sequence;
 }
 
+void batch_repeat(struct batch *batch, int adapter)
+{
+    const size_t count = batch->count, tokens = batch->tokens;
+    AUTO_FREE uint32_t *ids = allocate(tokens, sizeof *ids);
+    AUTO_FREE int32_t *labels = allocate(tokens + 1, sizeof *labels);
+    memcpy(ids, batch->ids, tokens * sizeof *ids);
+    memcpy(labels + 1, batch->targets, tokens * sizeof *labels);
+    for (size_t i = 0; i < count; i++) {
+        const struct sequence original = batch->sequences[i];
+        batch_add(batch, ids + original.first, labels + original.first, original.count, adapter);
+    }
+}
+
 void batch_train_all(struct batch *batch)
 {
     batch->trained_count = batch->count;

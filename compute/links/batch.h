@@ -29,6 +29,8 @@ void batch_free(struct batch *batch);
 /* Labels are unshifted, and may be NULL. */
 struct sequence *batch_add(struct batch *batch, const uint32_t *ids, const int32_t *labels,
                            size_t count, int adapter);
+/* Adds a copy of every sequence, under another adapter. */
+void batch_repeat(struct batch *batch, int adapter);
 /* Marks all that has been added so far as wanting gradients. */
 void batch_train_all(struct batch *batch);
 

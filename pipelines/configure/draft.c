@@ -2,6 +2,7 @@
 
 #include "pipelines/configure/continuity.h"
 #include "pipelines/configure/job_flags.h"
+#include "pipelines/configure/measuring.h"
 #include "proto/base.h"
 #include "proto/files.h"
 #include "proto/job.h"
@@ -10,8 +11,6 @@
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
-
-enum { DEFAULT_MAX_LENGTH = 2048 };
 
 static size_t usable_cores(void)
 {
@@ -53,7 +52,7 @@ static bool lies_within(const char *path, const char *folder)
 
 static int check_outputs(const json_t *settings)
 {
-    static const char *const outputs[] = {"run", "out", "scratch"};
+    static const char *const outputs[] = {"run", "out", "log", "scratch"};
     const json_t *models = json_object_get(settings, "model");
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
         const char *path = field_text(settings, outputs[i]);
@@ -72,9 +71,9 @@ static int check_outputs(const json_t *settings)
 /* A new run removes and replaces these, so they must not be somebody's files. */
 static int check_run_is_free(const char *run)
 {
-    static const char *const ours[] = {"adapter", "best",     "checkpoints",   "data",
-                                       "draft",   "finished", "metrics.jsonl", "eval.jsonl",
-                                       "scratch", "sockets",  "traces",        "variants"};
+    static const char *const ours[] = {
+        "adapter",    "best",    "checkpoints", "data",   "draft",    "finished",   "metrics.jsonl",
+        "eval.jsonl", "scratch", "sockets",     "traces", "variants", "evaluations"};
     AUTO_FREE char *lock = text_printf("%s/lock", run),
                    *checkpoints = text_printf("%s/checkpoints", run);
     const bool interrupted_while_preparing = file_exists(lock) && !file_exists(checkpoints);
@@ -158,6 +157,11 @@ int draft_from_arguments(int argc, char **argv, json_t **draft)
     json_object_del(settings, "operands");
     if (!field_size(settings, "threads"))
         field_set_size(settings, "threads", usable_cores());
+    json_auto_t *protocol = NULL;
+    if (text_equal(name, "generate"))
+        TRY(settle_generate(settings));
+    TRY(text_equal(name, "eval") ? settle_eval(argc, argv, settings, &protocol)
+                                 : settle_protocol(typed, previous, &protocol));
     TRY(settle_lengths(name, settings));
     TRY(check_outputs(settings));
     if (previous)
@@ -165,6 +169,8 @@ int draft_from_arguments(int argc, char **argv, json_t **draft)
     *draft = assemble(name, settings, previous);
     if (!*draft)
         return REFUSE("TMPDIR is not UTF-8; give --scratch");
+    if (protocol)
+        json_object_set(*draft, "protocol", protocol);
     if (from_folder)
         json_object_set_new(*draft, "from_folder", json_true());
     return STATUS_OK;

@@ -1,5 +1,6 @@
 #include "pipelines/configure/job_flags.h"
 
+#include "pipelines/protocol/protocol.h"
 #include "proto/adapter_flags.h"
 #include "proto/adapter_spec.h"
 #include "proto/base.h"
@@ -81,6 +82,8 @@ static const struct flag TRAIN_FLAGS[] = {
     {"eval-data", FLAG_PATH, "FILE", .repeats = true,
      .help = "held-out data, measured before and after"},
     {"eval-every", FLAG_INTEGER, "N", .least = 1, .help = "also measure it every N steps"},
+    {"protocol", FLAG_PATH, "FILE",
+     .help = "criteria to record now, for 'lazylora eval --protocol' to judge afterwards"},
     {"save-every", FLAG_INTEGER, "N", .fallback = "1", .least = 1,
      .help = "keep the checkpoint of every Nth step; the newest is always there"},
     {"keep", FLAG_INTEGER, "N", .fallback = "3", .least = 1, .help = "checkpoints to keep"},
@@ -106,6 +109,42 @@ static const struct flag TRACE_FLAGS[] = {
     {"out", FLAG_PATH, "DIR", .required = true,
      .help = "the trace, or with several texts a folder of traces"},
     {"tag", FLAG_TEXT, "NAME", .help = "a name to record in the trace"},
+    {0},
+};
+
+static const struct flag EVAL_FLAGS[] = {
+    {"data", FLAG_PATH, "FILE", .repeats = true,
+     .help = "a text, or a dataset whose answers are measured; - is standard input"},
+    {"protocol", FLAG_PATH, "FILE",
+     .help = "in place of --data: judge the criteria that 'lazylora train --protocol' recorded"},
+    {"run", FLAG_PATH, "DIR",
+     .help = "the run whose adapter to measure (default: the one that holds --adapter)"},
+    {"batch-tokens", FLAG_INTEGER, "N|auto", .fallback = "auto", .least = 2, .most = TOKEN_LIMIT,
+     .help = "tokens of the files in one sweep; an adapter has its own copy of each"},
+    {0},
+};
+
+static const struct flag GENERATE_FLAGS[] = {
+    {"prompt", FLAG_TEXT, "TEXT", .repeats = true,
+     .help = "a text to continue, or with --chat a message to answer"},
+    {"prompt-file", FLAG_PATH, "FILE", .help = "a prompt on each line; - is standard input"},
+    {"prompt-ids", FLAG_TEXT, "1,2,3", .repeats = true, .help = "a prompt as token ids"},
+    {"chat", FLAG_SWITCH, .help = "answer in the model's chat format, as datasets of chats train"},
+    {"system", FLAG_TEXT, "TEXT", .help = "the chat's system message"},
+    {"thinking", FLAG_CHOICE, "auto|on|off", .fallback = "auto",
+     .help = "on opens the thinking channel before the answer"},
+    {"effort", FLAG_CHOICE, "low|high|max", .fallback = "max", .help = "of that thinking"},
+    {"compare", FLAG_SWITCH, .help = "show the base's answer beside the adapter's"},
+    {"max-tokens", FLAG_INTEGER, "N", .fallback = "64", .least = 1, .most = 1 << 20,
+     .help = "new tokens in each answer"},
+    {"ignore-eos", FLAG_SWITCH, .help = "go on past an end token"},
+    {"temperature", FLAG_REAL, "X", .fallback = "0", .help = "0 always takes the likeliest token"},
+    {"top-p", FLAG_REAL, "X", .fallback = "1", .most = 1,
+     .help = "sample among the likeliest tokens that have this much probability"},
+    {"seed", FLAG_INTEGER, "N", .fallback = "0", .help = "for sampling"},
+    {"log", FLAG_PATH, "FILE", .help = "write each sweep's ids, seconds and bytes as JSON lines"},
+    {"batch-tokens", FLAG_INTEGER, "N|auto", .fallback = "auto", .least = 2, .most = TOKEN_LIMIT,
+     .help = "tokens of the prompts in one sweep"},
     {0},
 };
 
@@ -139,6 +178,14 @@ static const struct command COMMANDS[] = {
      "Writes the losses, hidden states, routing and gradients of a file as one batch.",
      "lazylora dump --model tiny --data rows.jsonl --precision fp32 --out dump.safetensors",
      .tables = {MODEL_FLAGS, DUMP_FLAGS, DATA_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
+    {"lazylora eval",
+     "Measures loss, perplexity, bits per byte and top-1, for the base and an adapter in one "
+     "sweep.",
+     "lazylora eval --model /mnt/usb/Kimi-K3 --adapter my-run/adapter --data en.txt heldout.jsonl",
+     .tables = {MODEL_FLAGS, EVAL_FLAGS, WINDOW_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
+    {"lazylora generate", "Continues texts or answers messages. Prompts share every sweep.",
+     "lazylora generate --model tiny --adapter my-run/adapter --compare --chat --prompt 'Hello!'",
+     .tables = {MODEL_FLAGS, GENERATE_FLAGS, MACHINE_FLAGS}},
     {"lazylora bench",
      "Measures the processor's peak and the disk, and the kernels and a whole layer against them.",
      "lazylora bench --part layer --tokens 8192 --profile", .tables = {BENCH_FLAGS, MACHINE_FLAGS}},

@@ -49,23 +49,6 @@ static void add_json(struct printer *printer, const struct example *example)
     buffer_add_text(&printer->out, "}\n");
 }
 
-/* Control characters must not drive the terminal, and a cut can leave half a character. */
-static void add_printable(struct buffer *out, struct span text)
-{
-    while (text.length > 0) {
-        uint32_t point = 0;
-        const size_t length = utf8_decode(text, &point);
-        const bool is_control = point < ' ' || (point >= 0x7F && point < 0xA0);
-        if (is_control && point != '\n' && point != '\t') {
-            AUTO_FREE char *escape = text_printf("\\x%02x", length ? point : (uint8_t)text.data[0]);
-            buffer_add_text(out, escape);
-        } else {
-            buffer_add(out, span_head(text, length));
-        }
-        text = span_after(text, size_max(length, 1));
-    }
-}
-
 static bool is_trained(const struct example *example, size_t index)
 {
     return index > 0 && example->labels[index] != LABEL_MASKED;
@@ -78,7 +61,7 @@ static void add_marked_text(struct printer *printer, const struct example *examp
         trained += is_trained(example, i);
     AUTO_FREE char *heading = text_printf("--- %s, line %zu: %zu tokens, %zu trained\n",
                                           example->file, example->line, example->length, trained);
-    add_printable(&printer->out, span_of(heading));
+    buffer_add_printable(&printer->out, span_of(heading));
     for (size_t at = 0; at < example->length;) {
         const bool marked = is_trained(example, at);
         AUTO_BUFFER struct buffer run = {0};
@@ -86,7 +69,7 @@ static void add_marked_text(struct printer *printer, const struct example *examp
             tokenizer_spell(printer->tokenizer, example->ids[at], &run);
         if (marked)
             buffer_add_text(&printer->out, printer->in_colour ? "\033[32m⟦" : "⟦");
-        add_printable(&printer->out, buffer_span(&run));
+        buffer_add_printable(&printer->out, buffer_span(&run));
         if (marked)
             buffer_add_text(&printer->out, printer->in_colour ? "⟧\033[0m" : "⟧");
     }

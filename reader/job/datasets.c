@@ -2,6 +2,8 @@
 
 #include "proto/base.h"
 #include "proto/files.h"
+#include "reader/job/overlap.h"
+#include "reader/job/prompts.h"
 #include "reader/job/texts.h"
 #include "reader/text/prepare.h"
 
@@ -28,27 +30,91 @@ static json_t *reuse_tokens(const struct job *job, size_t index, const json_t *p
     return link(stored, path) == 0 ? json_incref(facts) : NULL;
 }
 
+static int encode(const struct job *job, const json_t *paths, const json_t *settings,
+                  enum data_purpose reading, const char *path, json_t **facts)
+{
+    const struct data_request request = {
+        .paths = paths,
+        .settings = settings,
+        .model_dir = field_text(job->model, "tokenizer_folder"),
+        .purpose = reading,
+        .vocabulary = field_size(json_object_get(job->model, "shape"), "vocabulary"),
+        .max_length = field_size(settings, "max_length"),
+        .max_tokens = reading == DATA_TRAIN ? 0 : field_size(settings, "max_tokens"),
+        .threads = field_size(job->settings, "threads"),
+    };
+    return data_prepare(&request, path, facts);
+}
+
 static int add_dataset(struct job *job, json_t *paths, const char *purpose,
                        enum data_purpose reading)
 {
     const size_t index = json_array_size(job->datasets);
-    const struct data_request request = {
-        .paths = paths,
-        .settings = job->settings,
-        .model_dir = field_text(job->model, "tokenizer_folder"),
-        .purpose = reading,
-        .vocabulary = field_size(json_object_get(job->model, "shape"), "vocabulary"),
-        .max_length = field_size(job->settings, "max_length"),
-        .max_tokens = reading == DATA_TRAIN ? 0 : field_size(job->settings, "max_tokens"),
-        .threads = field_size(job->settings, "threads"),
-    };
     AUTO_FREE char *path = job_dataset_path(job, index);
     json_auto_t *facts = reuse_tokens(job, index, paths, path);
     if (!facts)
-        TRY(data_prepare(&request, path, &facts));
+        TRY(encode(job, paths, job->settings, reading, path, &facts));
     json_object_set_new(facts, "purpose", json_string(purpose));
     json_object_set(facts, "paths", paths);
     json_array_append(job->datasets, facts);
+    return STATUS_OK;
+}
+
+static int check_against_run(const struct job *job, const char *folder)
+{
+    struct job run;
+    TRY(job_open(folder, &run));
+    if (!text_equal(field_text(run.model, "fingerprint"), field_text(job->model, "fingerprint")))
+        warning("the run %s trained on another model than --model holds", folder);
+    int status = STATUS_OK;
+    for (size_t i = 0; status == STATUS_OK && i < json_array_size(job->datasets); i++) {
+        AUTO_FREE char *path = job_dataset_path(job, i);
+        const json_t *name = json_array_get(json_object_get(job->settings, "names"), i);
+        status =
+            overlap_check(&run, path, json_string_value(name), json_array_get(job->datasets, i));
+    }
+    job_close(&run);
+    return status;
+}
+
+/* Each file is a dataset of its own. */
+static int add_evaluated(struct job *job, const json_t *paths)
+{
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        json_auto_t *one = json_pack("[O]", json_array_get(paths, i));
+        TRY(add_dataset(job, one, "input", DATA_EVALUATE));
+    }
+    const char *run = field_text(job->settings, "adapter_run");
+    if (run && check_against_run(job, run) != STATUS_OK)
+        warning("the files were not compared with the training data: %s", error_message());
+    return STATUS_OK;
+}
+
+static int add_prompts(struct job *job)
+{
+    AUTO_FREE char *path = job_dataset_path(job, 0);
+    json_t *facts = NULL;
+    TRY(prompts_prepare(job, path, &facts));
+    json_object_set_new(facts, "purpose", json_string("input"));
+    json_array_append_new(job->datasets, facts);
+    return STATUS_OK;
+}
+
+/* A protocol cannot be corrected once training has begun, so its texts are tried first. */
+static int try_protocol(const struct job *job, const json_t *protocol)
+{
+    const json_t *texts = json_object_get(protocol, "texts");
+    AUTO_FREE char *path = text_printf("%s/data/protocol.tokens", job->folder);
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        const json_t *text = json_array_get(texts, i);
+        json_auto_t *paths = json_pack("[O]", json_object_get(text, "path")), *facts = NULL;
+        TRY(encode(job, paths, json_object_get(protocol, "settings"), DATA_EVALUATE, path, &facts));
+        if (field_true(text, "needs_text") && !field_size(facts, "label_bytes"))
+            return REFUSE("%s has token ids and no text, so no bits per byte; name another metric "
+                          "in the protocol",
+                          field_text(text, "path"));
+        TRY(overlap_check(job, path, field_text(text, "name"), facts));
+    }
     return STATUS_OK;
 }
 
@@ -73,10 +139,16 @@ static int add_datasets(struct job *job)
         TRY(add_dataset(job, data, "input", DATA_TRACE));
         return texts_write(job);
     }
+    if (text_equal(job->command, "eval"))
+        return add_evaluated(job, data);
+    if (text_equal(job->command, "generate"))
+        return add_prompts(job);
     if (data)
         TRY(add_dataset(job, data, text_equal(job->command, "dump") ? "input" : "train",
                         DATA_TRAIN));
     TRY(add_variants_data(job));
+    if (!json_object_get(job->root, "previous"))
+        TRY(try_protocol(job, json_object_get(job->root, "protocol")));
     return held_out ? add_dataset(job, held_out, "held_out", DATA_EVALUATE) : STATUS_OK;
 }
 

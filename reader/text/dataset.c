@@ -43,6 +43,7 @@ static void count_labels(struct pass *pass, struct example *example, bool has_te
             example->label_bytes += tokenizer_bytes(pass->batch->tokenizer, example->ids[i]).length;
     }
     pass->counts->label_tokens += labels;
+    pass->counts->label_bytes += example->label_bytes;
     pass->counts->rows_without_labels += labels == 0;
     if (foreign)
         notes_add(&pass->notes, NOTE_FOREIGN_LABELS, pass->line);

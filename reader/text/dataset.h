@@ -31,7 +31,7 @@ struct dataset_reader {
 };
 
 struct dataset_counts {
-    size_t rows, label_tokens, rows_cut, rows_without_labels, rows_skipped;
+    size_t rows, label_tokens, label_bytes, rows_cut, rows_without_labels, rows_skipped;
 };
 
 /* Warns of whatever it cut, skipped or did not use. A file without a row is an error. */

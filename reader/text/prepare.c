@@ -67,6 +67,7 @@ static int describe(const char *path, const struct dataset_counts *counts, json_
     field_set_size(made, "rows", file.totals.rows);
     field_set_size(made, "tokens", file.totals.tokens);
     field_set_size(made, "label_tokens", file.totals.label_tokens);
+    field_set_size(made, "label_bytes", counts->label_bytes);
     field_set_size(made, "longest", file.totals.longest);
     field_set_size(made, "rows_cut", counts->rows_cut);
     field_set_size(made, "rows_without_labels", counts->rows_without_labels);

@@ -22,7 +22,7 @@ struct data_request {
 };
 
 /* Writes the token file and warns of rows that were cut or skipped. *facts becomes an object with
-   rows, tokens, label_tokens, longest, median_length, rows_cut, rows_without_labels, rows_skipped,
-   duplicates and fingerprint (hexadecimal). It is an error to find no row or, unless tracing, no
-   label. */
+   rows, tokens, label_tokens, label_bytes, longest, median_length, rows_cut, rows_without_labels,
+   rows_skipped, duplicates and fingerprint (hexadecimal). It is an error to find no row or, unless
+   tracing, no label. */
 int data_prepare(const struct data_request *request, const char *out_path, json_t **facts);

@@ -101,7 +101,7 @@ static int read_instruction(struct row *row, json_t *members, const char *key,
 }
 
 /* One turn of text, or a list of messages. */
-static int read_side(struct row *row, json_t *members, const char *key, enum role role)
+static int read_side(struct row *row, json_t *members, const char *key, enum chat_role role)
 {
     if (json_is_array(json_object_get(members, key)))
         return conversation_add_list(&row->chat, &row->reading,

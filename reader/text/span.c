@@ -157,3 +157,19 @@ void buffer_add_integer(struct buffer *buffer, int64_t value)
         digits[--first] = '-';
     buffer_add(buffer, (struct span){digits + first, sizeof digits - first});
 }
+
+void buffer_add_printable(struct buffer *buffer, struct span text)
+{
+    while (text.length > 0) {
+        uint32_t point = 0;
+        const size_t length = utf8_decode(text, &point);
+        const bool is_control = point < ' ' || (point >= 0x7F && point < 0xA0);
+        if (is_control && point != '\n' && point != '\t') {
+            AUTO_FREE char *escape = text_printf("\\x%02x", length ? point : (uint8_t)text.data[0]);
+            buffer_add_text(buffer, escape);
+        } else {
+            buffer_add(buffer, span_head(text, length));
+        }
+        text = span_after(text, size_max(length, 1));
+    }
+}

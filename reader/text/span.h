@@ -74,6 +74,8 @@ void buffer_free(struct buffer *buffer);
 char *buffer_reserve(struct buffer *buffer, size_t more); /* returns the end */
 void buffer_add(struct buffer *buffer, struct span text);
 void buffer_add_text(struct buffer *buffer, const char *text);
+/* Escapes control characters, which must not drive a terminal, and bytes that are no character. */
+void buffer_add_printable(struct buffer *buffer, struct span text);
 void buffer_add_integer(struct buffer *buffer, int64_t value);
 
 static inline struct span buffer_span(const struct buffer *buffer)

@@ -22,8 +22,18 @@ static char *variant_label(const struct job *job, size_t adapter)
     return text_printf("%s%s", several ? variant_name(job, adapter) : "", several ? ": " : "");
 }
 
+/* From its second sweep on, generate writes text where the bar would be drawn. */
+static bool text_is_streaming(const struct announcer *announcer)
+{
+    const struct job *job = announcer->position->job;
+    return text_equal(job->command, "generate") && announcer->position->step > 1 &&
+           !field_true(job->settings, "json") && !field_true(job->settings, "compare");
+}
+
 static void show_position(struct announcer *announcer)
 {
+    if (text_is_streaming(announcer))
+        return;
     AUTO_FREE char *detail = position_describe(announcer->position);
     progress_update(&announcer->progress, position_fraction(announcer->position), detail);
 }

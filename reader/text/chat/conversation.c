@@ -2,14 +2,14 @@
 
 static const struct {
     const char *name;
-    enum role role;
+    enum chat_role role;
 } ROLES[] = {
     {"system", ROLE_SYSTEM}, {"user", ROLE_USER},        {"assistant", ROLE_ASSISTANT},
     {"tool", ROLE_TOOL},     {"developer", ROLE_SYSTEM}, {"human", ROLE_USER},
     {"gpt", ROLE_ASSISTANT}, {"observation", ROLE_TOOL}, {"function_call", ROLE_ASSISTANT},
 };
 
-const char *role_name(enum role role)
+const char *role_name(enum chat_role role)
 {
     return ROLES[role].name;
 }
@@ -40,7 +40,7 @@ static struct span *make_parts(struct message *message, size_t count)
     return message->parts;
 }
 
-void conversation_add_text(struct conversation *chat, enum role role, struct span text)
+void conversation_add_text(struct conversation *chat, enum chat_role role, struct span text)
 {
     struct message *message = add_message(chat);
     message->role = role;
@@ -153,7 +153,7 @@ static int read_weight(const json_t *weight, struct message *message)
     return STATUS_OK;
 }
 
-static int read_role(struct span name, enum role *role, bool *is_call_turn)
+static int read_role(struct span name, enum chat_role *role, bool *is_call_turn)
 {
     AUTO_FREE char *key = members_key(name);
     *is_call_turn = text_equal(key, "function_call");

@@ -3,7 +3,7 @@
 
 #include "reader/text/members.h"
 
-enum role { ROLE_SYSTEM, ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL };
+enum chat_role { ROLE_SYSTEM, ROLE_USER, ROLE_ASSISTANT, ROLE_TOOL };
 
 struct call {
     struct span id, name;
@@ -21,7 +21,7 @@ struct result {
 };
 
 struct message {
-    enum role role;
+    enum chat_role role;
     struct span name;
     struct span *parts;
     size_t part_count;
@@ -40,9 +40,9 @@ struct conversation {
 
 #define AUTO_CONVERSATION __attribute__((cleanup(conversation_free)))
 void conversation_free(struct conversation *chat);
-const char *role_name(enum role role);
+const char *role_name(enum chat_role role);
 
-void conversation_add_text(struct conversation *chat, enum role role, struct span text);
+void conversation_add_text(struct conversation *chat, enum chat_role role, struct span text);
 /* Appends OpenAI or ShareGPT messages. `field` names the list in errors. */
 int conversation_add_list(struct conversation *chat, struct reading *reading, const json_t *list,
                           const char *field, bool trained);

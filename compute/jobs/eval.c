@@ -1,0 +1,183 @@
+/* Forward sweeps over every file's rows, each once as the base and once with the adapter. Files
+   share sweeps. Leaves a line of measures for each file in the job's EVALUATION_FILE. */
+#include "compute/jobs/jobs.h"
+#include "compute/jobs/paired.h"
+#include "compute/sweep/announce.h"
+#include "compute/sweep/sweep.h"
+#include "proto/base.h"
+#include "proto/files.h"
+#include "proto/tokens.h"
+
+#include <math.h>
+
+/* With fewer rows than ENOUGH_ROWS, the interval is over passages of PASSAGE_LABELS instead. */
+enum { ENOUGH_ROWS = 8, PASSAGE_LABELS = 64 };
+enum { BASE, ADAPTED, MODELS };
+
+struct tally {
+    double loss, text_loss; /* of all labels, and of those in rows that have text */
+    size_t correct;
+};
+
+struct file_result {
+    size_t rows_sent, rows_scored, labels, bytes;
+    struct tally models[MODELS];
+    struct paired by_row, by_passage;
+};
+
+struct evaluation {
+    struct engine *engine;
+    size_t copies, file_count;
+    struct file_result *files;
+    size_t sending, scoring; /* the first file with rows that have not been */
+};
+
+static size_t rows_in(const struct evaluation *self, size_t file)
+{
+    return field_size(json_array_get(self->engine->job->datasets, file), "rows");
+}
+
+/* Fills the batch with the base's copies. */
+static int add_rows(struct evaluation *self)
+{
+    struct engine *engine = self->engine;
+    const size_t room = engine->layout.batch_tokens;
+    for (; self->sending < self->file_count; self->sending++) {
+        size_t *row = &self->files[self->sending].rows_sent;
+        const struct row_request request = {
+            .dataset = self->sending, .first_row = *row, .max_tokens = room};
+        AUTO_MESSAGE message_t *rows = NULL;
+        TRY(batch_request(&engine->reader, &engine->shape, request, &rows));
+        const Lazylora__Batch *sent = rows->batch;
+        if (!sent->n_rows)
+            return bus_reject(&engine->reader, rows);
+        for (size_t i = 0, first = 0;
+             i < sent->n_rows && engine->batch.tokens + sent->lengths[i] <= room;
+             first += sent->lengths[i++], ++*row)
+            batch_add(&engine->batch, sent->ids + first, sent->labels + first, sent->lengths[i],
+                      NO_ADAPTER)
+                ->label_bytes = sent->label_bytes[i];
+        if (*row < rows_in(self, self->sending))
+            break;
+    }
+    return STATUS_OK;
+}
+
+static void add_differences(struct file_result *file, const struct batch *batch,
+                            const struct sequence *base, const struct sequence *adapted)
+{
+    paired_add(&file->by_row, adapted->loss - base->loss, base->label_count);
+    double difference = 0;
+    size_t labels = 0;
+    for (size_t i = 0; i < base->count; i++) {
+        difference += (double)batch->losses[adapted->first + i] - batch->losses[base->first + i];
+        labels += batch->targets[base->first + i] != LABEL_MASKED;
+        if (labels == PASSAGE_LABELS || i + 1 == base->count) {
+            paired_add(&file->by_passage, difference, labels);
+            difference = 0;
+            labels = 0;
+        }
+    }
+}
+
+static void score_rows(struct evaluation *self)
+{
+    const struct batch *batch = &self->engine->batch;
+    const size_t rows = batch->count / self->copies;
+    for (const struct sequence *base = batch->sequences; base < batch->sequences + rows; base++) {
+        struct file_result *file = &self->files[self->scoring];
+        file->labels += base->label_count;
+        file->bytes += base->label_bytes;
+        for (size_t model = 0; model < self->copies; model++) {
+            const struct sequence *copy = base + model * rows;
+            file->models[model].loss += copy->loss;
+            file->models[model].text_loss += base->label_bytes ? copy->loss : 0;
+            file->models[model].correct += copy->correct;
+        }
+        if (self->copies == MODELS)
+            add_differences(file, batch, base, base + rows);
+        self->scoring += ++file->rows_scored == rows_in(self, self->scoring);
+    }
+}
+
+static double bits_per_byte(const struct file_result *file, double nats)
+{
+    return file->bytes ? nats / M_LN2 / (double)file->bytes : NAN;
+}
+
+static json_t *describe_model(const struct file_result *file, const struct tally *tally)
+{
+    json_t *measures = json_object();
+    field_set_real(measures, "loss", tally->loss / (double)file->labels);
+    field_set_real(measures, "perplexity", exp(tally->loss / (double)file->labels));
+    field_set_real(measures, "bits_per_byte", bits_per_byte(file, tally->text_loss));
+    field_set_real(measures, "top1", (double)tally->correct / (double)file->labels);
+    return measures;
+}
+
+static void set_with_interval(json_t *object, const char *key, double value, double margin)
+{
+    AUTO_FREE char *interval_key = text_printf("%s_interval", key);
+    json_t *interval = json_pack("[f, f]", value - margin, value + margin);
+    field_set_real(object, key, value);
+    json_object_set_new(object, interval_key, interval ? interval : json_null());
+}
+
+/* The adapter's measures less the base's. */
+static json_t *describe_difference(const struct file_result *file)
+{
+    const bool by_row = file->by_row.clusters >= ENOUGH_ROWS;
+    const struct paired *paired = by_row ? &file->by_row : &file->by_passage;
+    const struct tally *base = &file->models[BASE], *adapted = &file->models[ADAPTED];
+    const double labels = (double)file->labels, margin = paired_margin(paired);
+    json_t *difference = json_object();
+    set_with_interval(difference, "loss", (adapted->loss - base->loss) / labels, margin);
+    set_with_interval(difference, "bits_per_byte",
+                      bits_per_byte(file, adapted->text_loss - base->text_loss),
+                      bits_per_byte(file, margin * labels));
+    field_set_size(difference, by_row ? "paired_rows" : "paired_passages", paired->clusters);
+    return difference;
+}
+
+static json_t *describe_file(const struct evaluation *self, size_t index)
+{
+    const struct file_result *file = &self->files[index];
+    const bool adapts = self->copies == MODELS;
+    return json_pack("{s:I, s:I, s:I, s:o, s:o?, s:o?}", "rows", (json_int_t)file->rows_scored,
+                     "label_tokens", (json_int_t)file->labels, "text_bytes",
+                     (json_int_t)file->bytes, "base", describe_model(file, &file->models[BASE]),
+                     "adapter", adapts ? describe_model(file, &file->models[ADAPTED]) : NULL,
+                     "difference", adapts ? describe_difference(file) : NULL);
+}
+
+static int save(const struct evaluation *self, size_t sweeps)
+{
+    const struct engine *engine = self->engine;
+    json_auto_t *result = json_pack("{s:[]}", "files");
+    for (size_t i = 0; i < self->file_count; i++)
+        json_array_append_new(json_object_get(result, "files"), describe_file(self, i));
+    field_set_size(result, "sweeps", sweeps);
+    field_set_size(result, "bytes_read", engine->supply.bytes_read);
+    AUTO_FREE char *path = text_printf("%s/" EVALUATION_FILE, engine->job->folder);
+    return file_publish_json(path, result);
+}
+
+int eval_job(struct engine *engine)
+{
+    const size_t file_count = json_array_size(engine->job->datasets);
+    AUTO_FREE struct file_result *files = allocate(file_count, sizeof *files);
+    struct evaluation self = {engine, engine->job->adapter_count ? MODELS : 1, file_count,
+                              .files = files};
+    TRY(announce_start(engine, 0, field_size(engine->job->layout, "steps")));
+    size_t sweeps = 0;
+    while (self.sending < file_count) {
+        batch_free(&engine->batch);
+        TRY(add_rows(&self));
+        if (self.copies == MODELS)
+            batch_repeat(&engine->batch, 0);
+        engine->another_follows = self.sending < file_count;
+        TRY(sweep_once(engine, ++sweeps));
+        score_rows(&self);
+    }
+    return save(&self, sweeps);
+}

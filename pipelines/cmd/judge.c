@@ -1,0 +1,7 @@
+#include "pipelines/protocol/judge.h"
+
+int main(int argc, char **argv)
+{
+    return job_main("lazylora-judge", "Ends an eval job: prints its measures and verdicts.", argc,
+                    argv, judge_job);
+}

@@ -1,0 +1,139 @@
+#include "pipelines/configure/measuring.h"
+
+#include "pipelines/protocol/protocol.h"
+#include "proto/base.h"
+#include "proto/dataset_flags.h"
+#include "proto/files.h"
+#include "proto/job.h"
+
+enum { FILE_LIMIT = 4096, ADAPTER_DEPTH = 3 /* RUN/variants/NAME/adapter */ };
+
+static const char *as_typed(int argc, char **argv, const char *path)
+{
+    for (int i = 1; i < argc; i++) {
+        const char *word = argv[i] + (strncmp(argv[i], "--data=", 7) == 0 ? 7 : 0);
+        AUTO_FREE char *absolute = path_absolute(word);
+        if (text_equal(absolute, path))
+            return word;
+    }
+    return path;
+}
+
+static bool is_run(const char *folder)
+{
+    AUTO_FREE char *record = text_printf("%s/run.json", folder),
+                   *checkpoints = text_printf("%s/checkpoints", folder);
+    return file_exists(record) && file_exists(checkpoints);
+}
+
+static int find_run(json_t *settings)
+{
+    const char *run = field_text(settings, "run"), *adapter = field_text(settings, "adapter");
+    if (run) {
+        if (!is_run(run))
+            return REFUSE("%s is not a run that has trained; check --run", run);
+        json_object_set_new(settings, "adapter_run", json_string(run));
+        if (!adapter)
+            json_object_set_new(settings, "adapter", json_sprintf("%s/adapter", run));
+        return STATUS_OK;
+    }
+    AUTO_FREE char *folder = adapter ? realpath(adapter, NULL) : NULL;
+    for (int depth = 0; folder && depth < ADAPTER_DEPTH && strchr(folder, '/'); depth++) {
+        *strrchr(folder, '/') = '\0';
+        if (is_run(folder)) {
+            json_object_set_new(settings, "adapter_run", json_string(folder));
+            break;
+        }
+    }
+    return STATUS_OK;
+}
+
+static int check_against_run(const json_t *settings, const json_t *protocol)
+{
+    const char *run = field_text(settings, "adapter_run");
+    if (!run)
+        return REFUSE("--protocol needs the run that recorded it; add --run DIR");
+    struct job job;
+    TRY(job_open(run, &job));
+    const int status =
+        protocol_check_unchanged(protocol, json_object_get(job.root, "protocol"), run);
+    job_close(&job);
+    return status;
+}
+
+static int follow_protocol(json_t *settings, const json_t *protocol)
+{
+    const struct flag *const FIXED[] = {WINDOW_FLAGS, DATASET_FLAGS};
+    if (flags_given(settings, "data"))
+        return REFUSE("--protocol names the files to measure; leave out --data");
+    for (size_t table = 0; table < COUNT_OF(FIXED); table++) {
+        for (const struct flag *flag = FIXED[table]; flag->name; flag++) {
+            AUTO_FREE char *key = flag_key(flag);
+            if (flags_given(settings, key))
+                return REFUSE("--protocol fixes how its texts are read; leave out --%s",
+                              flag->name);
+        }
+    }
+    TRY(check_against_run(settings, protocol));
+    json_object_update(settings, json_object_get(protocol, "settings"));
+    json_object_set_new(settings, "data", json_array());
+    const json_t *texts = json_object_get(protocol, "texts");
+    for (size_t i = 0; i < json_array_size(texts); i++) {
+        const json_t *text = json_array_get(texts, i);
+        json_array_append(json_object_get(settings, "data"), json_object_get(text, "path"));
+        json_array_append(json_object_get(settings, "names"), json_object_get(text, "name"));
+    }
+    return STATUS_OK;
+}
+
+int settle_eval(int argc, char **argv, json_t *settings, json_t **protocol)
+{
+    TRY(find_run(settings));
+    json_t *names = json_array();
+    json_object_set_new(settings, "names", names);
+    if (field_text(settings, "protocol")) {
+        TRY(protocol_load(field_text(settings, "protocol"), protocol));
+        return follow_protocol(settings, *protocol);
+    }
+    const json_t *paths = json_object_get(settings, "data");
+    if (!paths)
+        return REFUSE("--data FILE or --protocol FILE is required; see 'lazylora eval --help'");
+    if (json_array_size(paths) > FILE_LIMIT)
+        return REFUSE("there are over %d files; join some of them", FILE_LIMIT);
+    for (size_t i = 0; i < json_array_size(paths); i++)
+        json_array_append_new(
+            names, json_string(as_typed(argc, argv, json_string_value(json_array_get(paths, i)))));
+    return STATUS_OK;
+}
+
+int settle_generate(const json_t *settings)
+{
+    const bool has_ids = flags_given(settings, "prompt_ids");
+    if (has_ids + flags_given(settings, "prompt") + flags_given(settings, "prompt_file") != 1)
+        return REFUSE("give one of --prompt, --prompt-ids and --prompt-file; see 'lazylora "
+                      "generate --help'");
+    if (field_true(settings, "chat") && has_ids)
+        return REFUSE("--chat puts text into the chat format, and ids are used as they are; leave "
+                      "it out, or give --prompt");
+    if (!field_true(settings, "chat") &&
+        (flags_given(settings, "system") || text_equal(field_text(settings, "thinking"), "on")))
+        return REFUSE("--system and --thinking belong to a chat; add --chat");
+    if (field_true(settings, "compare") && !field_text(settings, "adapter"))
+        return REFUSE("--compare has nothing to set beside the base; add --adapter DIR");
+    if (flags_given(settings, "top_p") && field_real(settings, "top_p") < 1 &&
+        field_real(settings, "temperature") == 0)
+        warning("--top-p does nothing without a --temperature above 0");
+    return STATUS_OK;
+}
+
+int settle_protocol(const json_t *typed, const json_t *previous, json_t **protocol)
+{
+    json_t *recorded = json_object_get(previous, "protocol");
+    json_auto_t *record = NULL;
+    if (field_text(typed, "protocol"))
+        TRY(protocol_load(field_text(typed, "protocol"), &record));
+    if (record && previous)
+        TRY(protocol_check_unchanged(record, recorded, field_text(typed, "run")));
+    *protocol = json_incref(previous ? recorded : record);
+    return STATUS_OK;
+}

@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# lazylora generate: compute prints each sweep's new ids, and spell turns them into text.
+source "$(dirname "$0")/job.sh"
+
+configure generate "$@"
+prepare_temporary
+advertise "$folder"
+
+exec {ids}> >(exec lazylora-spell "$folder" 8<&- 9<&-)
+speller=$!
+end_answers() { exec {ids}>&- && wait "$speller"; }
+trap 'stop_stages; end_answers || true; finish' EXIT
+run_stages "$folder" >&"$ids"
+trap finish EXIT
+end_answers

@@ -1,0 +1,129 @@
+/* A passage is PASSAGE_TOKENS consecutive labels, or all of a row that has no such run. Tokens
+   without a label do not count alone, since chats share their preambles. */
+#include "reader/job/overlap.h"
+
+#include "proto/base.h"
+#include "proto/tokens.h"
+
+/* Passages beyond the limit, from some 13 million tokens on, are not looked for. */
+enum { PASSAGE_TOKENS = 50, PASSAGE_LIMIT = 1 << 18 };
+static const uint64_t MULTIPLIER = 0x9e3779b97f4a7c15U;
+
+struct passage {
+    uint64_t hash;
+    uint32_t count; /* in the measured text; 0 is a free slot */
+    bool was_found;
+};
+
+struct passages {
+    struct passage *slots;
+    size_t slot_count, count, found;
+};
+
+typedef void row_visitor(struct passages *set, const int32_t *ids, const int32_t *labels,
+                         size_t length);
+
+static uint64_t hash_of(const int32_t *ids, size_t count)
+{
+    uint64_t hash = 0;
+    for (size_t i = 0; i < count; i++)
+        hash = hash * MULTIPLIER + (uint64_t)ids[i] + 1;
+    return hash;
+}
+
+static struct passage *slot_for(const struct passages *set, uint64_t hash)
+{
+    size_t at = random_next(&(uint64_t){hash}) % set->slot_count;
+    while (set->slots[at].count && set->slots[at].hash != hash)
+        at = (at + 1) % set->slot_count;
+    return &set->slots[at];
+}
+
+static void remember(struct passages *set, uint64_t hash)
+{
+    if (2 * set->count >= set->slot_count)
+        return;
+    struct passage *slot = slot_for(set, hash);
+    *slot = (struct passage){hash, slot->count + 1, false};
+    set->count++;
+}
+
+static void remember_row(struct passages *set, const int32_t *ids, const int32_t *labels,
+                         size_t length)
+{
+    const size_t before = set->count;
+    for (size_t i = 1, run = 0; i < length; i++) {
+        run = labels[i] == LABEL_MASKED ? 0 : run + 1;
+        if (run > 0 && run % PASSAGE_TOKENS == 0)
+            remember(set, hash_of(ids + i + 1 - PASSAGE_TOKENS, PASSAGE_TOKENS));
+    }
+    if (set->count == before)
+        remember(set, hash_of(ids, length));
+}
+
+static void look_up(struct passages *set, uint64_t hash)
+{
+    struct passage *slot = slot_for(set, hash);
+    set->found += slot->was_found ? 0 : slot->count;
+    slot->was_found = slot->count > 0;
+}
+
+static void search_row(struct passages *set, const int32_t *ids, const int32_t *labels,
+                       size_t length)
+{
+    (void)labels;
+    look_up(set, hash_of(ids, length));
+    look_up(set, hash_of(ids, length - 1)); /* training ends a text with [EOS] */
+    uint64_t hash = 0, leaving_weight = 1;
+    for (size_t i = 0; i < length; i++) {
+        hash = hash * MULTIPLIER + (uint64_t)ids[i] + 1;
+        if (i < PASSAGE_TOKENS)
+            leaving_weight *= MULTIPLIER;
+        else
+            hash -= leaving_weight * ((uint64_t)ids[i - PASSAGE_TOKENS] + 1);
+        if (i + 1 >= PASSAGE_TOKENS)
+            look_up(set, hash);
+    }
+}
+
+static int visit_open_file(const struct token_file *file, row_visitor *visit, struct passages *set)
+{
+    AUTO_FREE int32_t *ids = allocate(2 * file->totals.longest, sizeof *ids);
+    for (size_t index = 0; index < file->totals.rows; index++) {
+        struct token_row row;
+        TRY(token_file_row(file, index, &row));
+        TRY(token_file_read(file, &row, ids, ids + row.length));
+        if (row.label_count)
+            visit(set, ids, ids + row.length, row.length);
+    }
+    return STATUS_OK;
+}
+
+static int visit_rows(const char *path, row_visitor *visit, struct passages *set)
+{
+    struct token_file file;
+    TRY(token_file_open(path, &file));
+    const int status = visit_open_file(&file, visit, set);
+    token_file_close(&file);
+    return status;
+}
+
+int overlap_check(const struct job *run, const char *path, const char *name, json_t *facts)
+{
+    const size_t most = field_size(facts, "rows") + field_size(facts, "tokens") / PASSAGE_TOKENS,
+                 slot_count = 2 * size_min(most, PASSAGE_LIMIT);
+    AUTO_FREE struct passage *slots = allocate(slot_count, sizeof *slots);
+    struct passages set = {.slots = slots, .slot_count = slot_count};
+    TRY(visit_rows(path, remember_row, &set));
+    for (size_t i = 0; i < json_array_size(run->datasets); i++) {
+        AUTO_FREE char *trained = job_dataset_path(run, i);
+        if (text_equal(field_text(json_array_get(run->datasets, i), "purpose"), "train"))
+            TRY(visit_rows(trained, search_row, &set));
+    }
+    field_set_real(facts, "share_in_training", (double)set.found / (double)set.count);
+    if (set.found)
+        warning("%s: %zu of its %zu passages also occur in the training data, so it will flatter "
+                "the adapter",
+                name, set.found, set.count);
+    return STATUS_OK;
+}

@@ -1,0 +1,8 @@
+/* Whether text that is to measure an adapter occurs in the data that trains it. */
+#pragma once
+
+#include "proto/job.h"
+
+/* Looks for passages of the token file at `path` in the training data of `run`. Warns if any are
+   there, and sets "share_in_training" in `facts`. `name` is for the warning. */
+int overlap_check(const struct job *run, const char *path, const char *name, json_t *facts);
