@@ -1,6 +1,8 @@
 /* Choosing the product kernels, and measuring what their instructions can do at best. */
 #include "compute/kernels/product_kernels.h"
 
+#include <math.h>
+
 #include "compute/kernels/team.h"
 #include "proto/base.h"
 
@@ -38,7 +40,7 @@ static void spin_until_deadline(void *context, size_t index, size_t worker)
     race->operations[index] = operations;
 }
 
-double product_peak_flops(double seconds)
+static double race_flops(double seconds)
 {
     const double start = clock_now();
     struct race race = {.kernels = product_kernels_for(DTYPE_F32, 0), .deadline = start + seconds};
@@ -48,4 +50,14 @@ double product_peak_flops(double seconds)
     for (size_t index = 0; index < team_size(); index++)
         operations += race.operations[index];
     return operations / elapsed;
+}
+
+/* The best of several races: anything else that runs can only lower one. */
+double product_peak_flops(double seconds)
+{
+    enum { RACES = 8 };
+    double best = 0;
+    for (int race = 0; race < RACES; race++)
+        best = fmax(best, race_flops(seconds / RACES));
+    return best;
 }
