@@ -2,6 +2,10 @@
 # Adapters through whole jobs: exports keep the loss, and variants equal separate runs.
 source "$(dirname "$0")/../harness.sh"
 
+# Whole runs are too slow under the sanitizers, so only the exports get them.
+use_optimised_build
+export_adapter() { "$BUILD/sanitized/bin/lazylora" export "$@"; }
+
 # train_on CASE RUN FLAG...
 train_on() {
     local model=(--model "$CASES/$1/model")
@@ -23,7 +27,7 @@ holds() { jq -en "$1" >/dev/null || fail "it does not hold that $1"; }
 # that than to the base model's.
 check_merge() {
     local case=$1 adapter=$2 base adapted merged
-    lazylora export --adapter "$adapter" --model "$CASES/$case/model" --format merged --out merged
+    export_adapter --adapter "$adapter" --model "$CASES/$case/model" --format merged --out merged
     base=$(jq .base_loss "$CASES/$case/case.json")
     adapted=$(loss "$case" --adapter "$adapter")
     merged=$(loss "$case" --model merged)
@@ -47,7 +51,7 @@ test_experts_in_bf16_merge_by_group() {
 }
 
 test_an_exported_adapter_comes_back_with_the_same_loss() {
-    lazylora export --adapter "$CASES/groups/adapter" --model "$CASES/groups/model" --format peft \
+    export_adapter --adapter "$CASES/groups/adapter" --model "$CASES/groups/model" --format peft \
         --out exported
     holds "($(loss groups --adapter exported) / $(jq '.steps[0].loss' "$CASES/groups/case.json") - 1 | fabs) < 1e-5"
 }
