@@ -19,7 +19,7 @@ static void take_layer(struct position *position, const Lazylora__LayerDone *don
 {
     const double fraction = fmin(fmax(done->fraction, 0), 1);
     /* It is not known what share of a resumed step its first layer was. */
-    if (isfinite(position->step_fraction)) {
+    if (isfinite(position->step_fraction) && !position->held_out_only) {
         const double kept = 1 - 1 / (2 * (double)position->job->shape.layers + 1);
         const double gained = fmax(fraction - position->step_fraction, 0);
         position->recent.steps = kept * position->recent.steps + gained;
@@ -52,6 +52,7 @@ void position_take(struct position *position, const event_t *event)
         position->step = event->sweep->step;
         position->phase = LAZYLORA__PHASE__PHASE_UNSET;
         position->step_fraction = event->sweep->resumed ? NAN : 0;
+        position->held_out_only = job_trains(position->job) && !event->sweep->trained_sequences;
         if (!job_trains(position->job))
             position->steps_done = position->step - 1;
         break;
@@ -77,7 +78,8 @@ void position_take(struct position *position, const event_t *event)
 
 double position_fraction(const struct position *position)
 {
-    const double within = position->step > position->steps_done ? position->step_fraction : 0;
+    const bool under_way = position->step > position->steps_done && !position->held_out_only;
+    const double within = under_way ? position->step_fraction : 0;
     const double done = (double)position->steps_done + fmax(within, 0);
     return fmin(done / (double)size_max(position->steps, 1), 1);
 }
@@ -93,7 +95,7 @@ char *position_describe(const struct position *position)
     if (!isnan(position->loss))
         snprintf(loss, sizeof loss, ", loss %.4f", position->loss);
     const bool trains = job_trains(position->job);
-    if (trains && position->step > position->steps)
+    if (position->held_out_only)
         return text_printf("held-out loss%s", layer);
     return text_printf("%s %zu/%zu%s%s", trains ? "step" : "sweep", position->step,
                        size_max(position->steps, position->step), layer, loss);

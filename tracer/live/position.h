@@ -18,7 +18,7 @@ struct position {
     } recent;        /* fading sums over the last layers */
     double advanced; /* the calendar time of the last sign of progress */
     json_t *notice;  /* the latest, or NULL */
-    bool waiting, finished;
+    bool held_out_only, waiting, finished;
 };
 
 struct position position_start(const struct job *job);

@@ -12,6 +12,8 @@
 #include <math.h>
 #include <stdio.h>
 
+enum { FAILURE_LIMIT_BYTES = 1 << 16 };
+
 static int load_saved(const struct job *job, json_t *status)
 {
     AUTO_FREE char *path = text_printf("%s/" STATUS_FILE, job->folder);
@@ -28,8 +30,10 @@ static int load_saved(const struct job *job, json_t *status)
 static const char *state_of(const json_t *status, bool tracer_lives, const struct job *job)
 {
     const char *saved = field_text(status, "state");
-    if (text_equal(saved, "finished") &&
-        field_size(status, "steps") >= field_size(job->layout, "steps"))
+    AUTO_FREE char *mark = text_printf("%s/finished", job->folder);
+    const bool has_ended = text_equal(saved, "finished") &&
+                           field_size(status, "steps") >= field_size(job->layout, "steps");
+    if (has_ended || file_exists(mark))
         return "finished";
     if (tracer_lives)
         return text_equal(saved, "waiting") ? "waiting" : "alive";
@@ -65,6 +69,15 @@ static int add_results(const struct job *job, json_t *status)
     return STATUS_OK;
 }
 
+static void add_failure(const struct job *job, json_t *status)
+{
+    AUTO_FREE char *path = text_printf("%s/logs/failure.txt", job->folder);
+    AUTO_FREE char *text = NULL;
+    size_t bytes = 0;
+    if (file_load(path, FAILURE_LIMIT_BYTES, &text, &bytes) == STATUS_OK)
+        json_object_set_new(status, "failure", json_stringn(text, strcspn(text, "\n")));
+}
+
 int status_gather(const struct job *job, json_t **status)
 {
     *status = json_pack("{s:o?, s:n, s:i, s:n}", "run", json_string(job->folder), "state", "step",
@@ -76,6 +89,7 @@ int status_gather(const struct job *job, json_t **status)
     field_set_size(*status, "steps", field_size(job->layout, "steps"));
     field_set_size(*status, "free_bytes", folder_free_bytes(job->folder));
     field_set_size(*status, "scratch_free_bytes", folder_free_bytes(job->scratch));
+    add_failure(job, *status);
     return add_results(job, *status);
 }
 
@@ -139,15 +153,25 @@ static void print_position(const json_t *status)
         printf("%-10s %s ago\n", "progress", time_since(status, "advanced").text);
 }
 
-static void print_notice(const json_t *notice)
+/* It may quote a user's file, which must not drive the terminal. */
+static void print_quoted(const char *text)
 {
-    const char *text = field_text(notice, "text");
-    if (!text)
-        return;
-    printf("%-10s %s ago: ", "notice", time_since(notice, "time").text);
     for (; *text; text++)
         putchar(iscntrl((unsigned char)*text) ? ' ' : *text);
     putchar('\n');
+}
+
+static void print_trouble(const json_t *status)
+{
+    const json_t *notice = json_object_get(status, "notice");
+    if (field_text(notice, "text")) {
+        printf("%-10s %s ago: ", "notice", time_since(notice, "time").text);
+        print_quoted(field_text(notice, "text"));
+    }
+    if (field_text(status, "failure")) {
+        printf("%-10s ", "failure");
+        print_quoted(field_text(status, "failure"));
+    }
 }
 
 void status_print(const json_t *status)
@@ -166,5 +190,5 @@ void status_print(const json_t *status)
            bytes_of(status, "peak_memory_bytes").text);
     printf("%-10s %s for the run, %s for scratch\n", "free space",
            bytes_of(status, "free_bytes").text, bytes_of(status, "scratch_free_bytes").text);
-    print_notice(json_object_get(status, "notice"));
+    print_trouble(status);
 }

@@ -5,6 +5,7 @@
 const SVG = "http://www.w3.org/2000/svg";
 const MARGIN = { left: 62, right: 16, top: 10, bottom: 42 };
 const CHARACTER_WIDTH = 7;
+const LEAST_WIDTH = 240;
 
 function fill(node, attributes, children) {
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
@@ -57,6 +58,7 @@ function doublingTicks(least, most, count) {
 // An axis is {label, log, whole, zero}. Its scale maps values to pixels, and has ticks.
 function makeScale(axis, [least, most], [from, to], tickSpacing) {
   if (axis.zero) least = Math.min(least, 0);
+  if (axis.whole) most = Math.max(most, least + 1);
   if (least === most) [least, most] = axis.log ? [least / 2, most * 2] : [least, most + 1];
   const warp = axis.log ? Math.log2 : (value) => value;
   const scale = (value) => from + ((warp(value) - warp(least)) / (warp(most) - warp(least))) * (to - from);
@@ -146,7 +148,7 @@ function lineChart(xAxis, yAxis, allSeries) {
     const { root, left, right, top, bottom } = canvas;
     const [least, most] = extent(points.map(([, y]) => y));
     const air = (most - least) * 0.05;
-    const xScale = makeScale(xAxis, extent(points.map(([x]) => x)), [left + 6, right - 6], 60);
+    const xScale = makeScale(xAxis, extent(points.map(([x]) => x)), [left + 6, right - 6], 44);
     const yScale = makeScale(yAxis, [least < 0 ? least : Math.max(least - air, 0), most + air], [bottom, top], 34);
     drawAxes(canvas, xAxis.label, xScale.ticks, yAxis.label, yScale.ticks);
     for (const one of series) drawLine(root, one, xScale, yScale);
@@ -228,7 +230,7 @@ function figure(title, note, chart, wide = false) {
   const plot = html("div", { class: "plot" });
   const save = html("button", { type: "button" }, "Save SVG");
   save.addEventListener("click", () => saveChart(plot.firstChild, title));
-  plot.draw = () => plot.replaceChildren(fill(chart(plot.clientWidth), { "aria-label": title }, []));
+  plot.draw = () => plot.replaceChildren(fill(chart(Math.max(plot.clientWidth, LEAST_WIDTH)), { "aria-label": title }, []));
   const caption = html("figcaption", {}, html("div", {}, html("h3", {}, title), html("p", {}, note)), save);
   return html("figure", wide ? { class: "wide" } : {}, caption, plot);
 }

@@ -89,7 +89,7 @@ function timelineFigure({ timeline }) {
   const layers = layersOf(timeline);
   const reading = sum(layers.map(({ seconds, disk }) => seconds * disk));
   const hidden = sum(layers.map(({ seconds, disk, compute }) => seconds * Math.max(disk + compute - 1, 0)));
-  const overlap = reading > 0 ? ` At least ${Math.round((100 * hidden) / reading)}% of the reading overlapped with compute.` : "";
+  const overlap = reading > 0 ? ` At least ${Math.round((100 * hidden) / reading)}% of the reading overlapped with compute.` : " Nothing had to be read.";
   return figure(`Timeline of step ${timeline[0]?.step}`, `Each bar is a layer.${overlap}`, timelineChart(layers), true);
 }
 

@@ -27,7 +27,7 @@ function layerFigures(trace) {
   return [
     figure("Experts used", `Of ${trace.experts} in each layer.`, layerChart(trace, { label: "experts", zero: true }, { unique: "measured" })),
     figure("Entropy of use", "Lower means that a few experts do more of the work.", layerChart(trace, { label: "bits" }, { H_use_bits: "measured" })),
-    figure("Overlap with neighbours", "Of a token's experts with the next token's, and with its own in the next layer.",
+    figure("Overlap with neighbours", "With the next token's experts, and with the next layer's.",
       layerChart(trace, JACCARD_AXIS, { jac_t: "next token", jac_L: "next layer" })),
     figure("Dead and overloaded experts", "Never chosen; chosen far more than an even share.",
       lineChart(LAYER_AXIS, { label: "experts", zero: true, whole: true }, ["dead", "overloaded"].flatMap((key, colour) => [
@@ -89,6 +89,8 @@ function shiftChart(shift = []) {
 
 function comparisonSections(study, tables) {
   const { overlap_layers: layers, hot_sets: hot } = study;
+  const [unit, inGigabyte] = hot?.at(-1).gigabytes < 1 ? ["MB", 1000] : ["GB", 1];
+  const pinned = hot?.map((row) => ({ ...row, size: row.gigabytes * inGigabyte }));
   return [
     html("h2", {}, "Traces compared"),
     charts(
@@ -97,10 +99,10 @@ function comparisonSections(study, tables) {
         lineChart(LAYER_AXIS, JACCARD_AXIS, [
           measured("between traces", 0, layers, "layer", "between"), uniform(layers, "layer", "uniform_between", "uniform", 0),
           measured("between halves", 1, layers, "layer", "halves"), uniform(layers, "layer", "uniform_halves", "uniform", 1)])),
-      figure("Static hot sets", "Experts pinned in memory, chosen without the trace that they are tried on.",
-        lineChart({ label: "GB pinned", zero: true }, { label: "share saved", zero: true }, [
-          measured("requests", 0, hot, "gigabytes", "requests_saved"), measured("a sweep's reads", 1, hot, "gigabytes", "sweep_saved"),
-          uniform(hot, "gigabytes", "uniform")])),
+      figure("Static hot sets", "Pinned experts, chosen by the other traces.",
+        lineChart({ label: `${unit} pinned`, zero: true }, { label: "share saved", zero: true }, [
+          measured("requests", 0, pinned, "size", "requests_saved"), measured("a sweep's reads", 1, pinned, "size", "sweep_saved"),
+          uniform(pinned, "size", "uniform")])),
       figure("How far the routing moved", "Between two traces of the same tokens.", shiftChart(study.shift))),
     ...["hot_sets", "comparison", "shift"].map((name) => dataTable(tables[name], study[name])),
   ];

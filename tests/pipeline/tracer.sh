@@ -1,0 +1,162 @@
+#!/usr/bin/env bash
+# trace, tap, status, report and --notify, on jobs that really run.
+# shellcheck source=../harness.sh
+source "$(dirname "$0")/../harness.sh"
+
+SMALL=(--model "$CASES/small/model" --data "$CASES/small/data.jsonl" --threads 1)
+
+train() { lazylora train "${SMALL[@]}" --batch-tokens 256 "$@"; }
+
+status_is() { [[ $(lazylora status "$1" --json 2>/dev/null | jq -r .state) == "$2" ]]; }
+
+has_steps() { [[ -s $1/metrics.jsonl ]] && (($(wc -l <"$1/metrics.jsonl") >= $2)); }
+
+tracer_of() { jq .pid "$1/status.json"; }
+
+# Whatever a test leaves running ends with it.
+end_jobs_on_exit() { trap 'kill -KILL $(jobs -p) 2>/dev/null || true' EXIT; }
+
+# start_held RUN FLAG...: a run in the background, stopped after its first step until `release`.
+start_held() {
+    end_jobs_on_exit
+    lazylora train "${SMALL[@]}" --batch-tokens 256 --run "$@" &
+    job=$!
+    eventually has_steps "$1" 1
+    compute=$(pgrep -P "$job" -f lazylora-compute)
+    kill -STOP "$compute"
+}
+release() { kill -CONT "$compute"; }
+
+is_connected() { [[ -n $(find "/proc/$1/fd" -lname 'socket:*' ! -name '[012]') ]]; }
+
+test_traces_match_the_oracle() {
+    for case in "$CASES"/*; do
+        out=$(basename "$case")
+        lazylora trace --model "$case/model" --adapter "$case/adapter" --data "$case/data.jsonl" \
+            --precision fp32 --out "$out"
+        trace_against "$case/expected.safetensors" "$out"/data-{1..6}
+        same "$(jq -c .ids "$out/data-2/trace.json")" "$(sed -n 2p "$case/data.jsonl" | jq -c .input_ids)"
+    done
+    refused 1 differs trace_against "$CASES/small/expected.safetensors" small/data-{2,1,3,4,5,6}
+    same "$(cd small && echo *)" "$(echo data-{1..6})"
+}
+
+test_several_sweeps_give_the_same_traces() {
+    longest=$(jq -s 'map(.input_ids | length) | max' "$CASES/small/data.jsonl")
+    lazylora trace "${SMALL[@]}" --adapter "$CASES/small/adapter" --precision fp32 \
+        --batch-tokens "$longest" --out out
+    trace_against "$CASES/small/expected.safetensors" out/data-{1..6}
+    same "$(jq .sweep_tokens out/*/trace.json | sort -n | tail -n 1)" "$longest"
+}
+
+test_traces_are_named_after_their_texts() {
+    mkdir a b
+    printf 'It was a dark night.' | tee a/one.txt b/one.txt >two.txt
+    lazylora trace --model "$DEMO/model" --data two.txt --tag mine --out single
+    same "$(jq -c '[.tag, .text]' single/trace.json)" '["mine","It was a dark night."]'
+    lazylora trace --model "$DEMO/model" --data a/one.txt b/one.txt two.txt --out several
+    same "$(cd several && echo *)" 'one.1 one.2 two'
+    cmp single/trace.bin several/two/trace.bin
+    same "$(lazylora analyze single several/two --json | jq '[.shift[].tokens_changed] | add')" 0
+}
+
+test_a_killed_run_has_the_traces_of_an_undisturbed_one() {
+    train --steps 6 --trace --run calm
+    start_held killed --steps 6 --trace
+    status_is killed alive || fail "a live run is not called alive"
+    kill -KILL "$(tracer_of killed)"
+    wait "$job" && fail "the run outlived its tracer"
+    status_is killed dead || fail "a dead run is not called dead"
+    lazylora resume killed
+    for step in calm/traces/step-00000{1..6}; do cmp "$step/trace.bin" "killed/${step#*/}/trace.bin"; done
+    same "$(jq -s -c 'map(.step)' killed/metrics.jsonl)" '[1,2,3,4,5,6]'
+    same "$(jq .n_tokens killed/traces/*/trace.json)" "$(jq .tokens killed/metrics.jsonl)"
+}
+
+test_a_tap_prints_what_it_is_asked_for() {
+    start_held run --steps 8
+    lazylora tap run --kind routing,step --layer 2-3 >events &
+    tap=$!
+    eventually is_connected $tap
+    release
+    wait $tap
+    wait "$job"
+    same "$(jq -sc 'map(select(.kind != "missed") | [.kind, .layer]) | unique' events)" \
+        '[["routing",2],["routing",3],["step",null]]'
+    same "$(jq -s 'map(select(.kind == "step"))[-1].loss' events)" "$(jq -s '.[-1].loss' run/metrics.jsonl)"
+    refused 2 'nothing is running' lazylora tap run --wait 0
+    refused 2 "no kind of event 'routes'" lazylora tap run --kind routes
+    refused 2 'ranges' lazylora tap run --layer 3-
+}
+
+test_bad_taps_change_nothing_and_learn_what_they_missed() {
+    use_optimised_build
+    train --steps 30 --run calm
+    start_held run --steps 30
+    lazylora tap run --kind routing,step >stalled &
+    stalled=$!
+    lazylora tap run >killed &
+    killed=$!
+    eventually is_connected $stalled
+    eventually is_connected $killed
+    steps_to_come=$((30 - $(wc -l <run/metrics.jsonl)))
+    kill -STOP $stalled
+    release
+    eventually test -s killed
+    kill -KILL $killed
+    wait "$job"
+    cmp {calm,run}/adapter/adapter_model.safetensors
+    kill -CONT $stalled
+    wait $stalled
+    missed=$(jq -s 'map(select(.topic == "step/").missed) | add // 0' stalled)
+    ((missed > 0)) || fail "the stalled tap missed nothing"
+    same "$(($(jq -s 'map(select(.kind == "step")) | length' stalled) + missed))" $steps_to_come
+}
+
+test_a_tap_ends_when_its_job_dies() {
+    start_held run --steps 50
+    lazylora tap run 2>said &
+    tap=$!
+    eventually is_connected $tap
+    kill -KILL "$job"
+    wait $tap && fail "the tap took a death for an end"
+    grep -q 'stopped before its end' said
+}
+
+test_the_python_subscriber() {
+    /usr/bin/python3 -c 'import zmq, google.protobuf' || skip "pyzmq or protobuf is absent"
+    protoc -I"$ROOT/proto" --python_out=. "$ROOT/proto/events.proto"
+    start_held run --steps 1000
+    PYTHONPATH=. /usr/bin/python3 "$ROOT/docs/subscriber.py" run >heard &
+    subscriber=$!
+    release
+    eventually grep -Eq '^step [0-9]+ layer 3: expert [0-9]+, [0-9]+ tokens$' heard
+    kill "$job"
+    wait $subscriber
+}
+
+test_a_finished_run_is_summed_up_notified_and_reported() {
+    # shellcheck disable=SC2016
+    train --steps 3 --eval-data "$CASES/small/data.jsonl" --json --run '$(my run)' \
+        --notify 'echo "$LAZYLORA_EVENT: $LAZYLORA_MESSAGE" >>"$LAZYLORA_RUN/heard"' >summary
+    cd ./\$*
+    same "$(jq -c '[.steps, .held_out_before, .held_out_after]' ../summary)" \
+        "$(jq -sc '[3, .[].loss]' eval.jsonl)"
+    same "$(jq -r 'keys_unsorted | join(" ")' metrics.jsonl | uniq)" "$(echo step loss grad_norm lr \
+        tokens label_tokens {,forward_,backward_}seconds bytes_read read_retries \
+        scratch_bytes_written {disk,compute}_busy peak_memory_bytes time)"
+    eventually grep -q '^finished: 3 steps' heard
+    eventually grep -q '^step: step 2/3, loss' heard
+    lazylora status . --watch | grep -Eq '^state +finished'
+    sed -n 's|^<script id="data"[^>]*>\(.*\)</script>$|\1|p' "$(lazylora report .)" >data.json
+    same "$(jq -c '.runs[0] | [.timeline[0].step, (.variants[0] | .metrics.step, [.gradients[].step],
+        [.evaluations[].step])]' data.json)" '[3,[1,2,3],[1,2,3],[0,3]]'
+}
+
+test_a_notify_command_that_hangs_holds_nothing_up() {
+    # shellcheck disable=SC2016
+    train --steps 2 --run run --notify 'while [ -e "$LAZYLORA_RUN" ]; do sleep 0.2; done'
+    flock -n run/lock true
+}
+
+run_tests

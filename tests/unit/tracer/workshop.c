@@ -1,0 +1,92 @@
+#include "tests/unit/tracer/workshop.h"
+
+#include "proto/dtype.h"
+#include "tracer/trace/writer.h"
+
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <unistd.h>
+
+static char workshop[] = "/tmp/lazylora-tracer-XXXXXX";
+
+void workshop_enter(void)
+{
+    cr_assert(mkdtemp(workshop) && chdir(workshop) == 0);
+}
+
+void workshop_leave(void)
+{
+    folder_remove(workshop);
+}
+
+struct record random_record(size_t layer, size_t tokens, size_t top_k, size_t experts,
+                            uint64_t *seed)
+{
+    struct record record = record_allocate(layer, tokens, top_k);
+    for (size_t at = 0; at < tokens * top_k; at++) {
+        for (bool repeated = true; repeated;) {
+            record.ids[at] =
+                at >= top_k && random_unit(seed) < 0.3
+                    ? record.ids[at - top_k]
+                    : (uint16_t)(random_unit(seed) * random_unit(seed) * (double)experts);
+            repeated = false;
+            for (size_t other = at - at % top_k; other < at; other++)
+                repeated |= record.ids[other] == record.ids[at];
+        }
+        record.weights[at] = f16_from_float((float)random_unit(seed));
+    }
+    return record;
+}
+
+void write_trace(const char *folder, const struct record *records, size_t count, size_t experts,
+                 const char *keys)
+{
+    json_auto_t *manifest = manifest_create(records->tokens, experts, records->top_k);
+    AUTO_FREE char *json = text_printf("{%s}", keys);
+    for (char *quote; (quote = strchr(json, '\''));)
+        *quote = '"';
+    struct trace_writer writer;
+    cr_assert_eq(trace_writer_open(&writer, folder), STATUS_OK);
+    for (size_t i = 0; i < count; i++) {
+        manifest_add_layer(manifest, &records[i]);
+        cr_assert_eq(trace_writer_add(&writer, &records[i]), STATUS_OK);
+    }
+    cr_assert_eq(json_object_update_new(manifest, json_loads(json, 0, NULL)), 0);
+    cr_assert_eq(trace_writer_finish(&writer, STATUS_OK, manifest), STATUS_OK);
+}
+
+json_t *study_here(size_t prefix)
+{
+    json_auto_t *folders = json_array();
+    json_t *study = NULL;
+    const struct analysis_options options = {prefix, .massive_ratio = 10, .overload_ratio = 1.5};
+    cr_assert_eq(trace_find(".", folders), STATUS_OK);
+    cr_assert_eq(study_traces(folders, &options, &study), STATUS_OK, "%s", error_message());
+    return study;
+}
+
+const json_t *lookup(const json_t *root, const char *path)
+{
+    AUTO_FREE char *copy = text_printf("%s", path);
+    for (char *rest = copy; rest;) {
+        const char *key = strsep(&rest, "/");
+        root = json_is_array(root) ? json_array_get(root, strtoul(key, NULL, 10))
+                                   : json_object_get(root, key);
+    }
+    return root;
+}
+
+void expect_number(const json_t *root, double expected, double tolerance, const char *format, ...)
+{
+    char path[128];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(path, sizeof path, format, arguments);
+    va_end(arguments);
+    const json_t *value = lookup(root, path);
+    cr_expect(isnan(expected) ? json_is_null(value)
+                              : json_is_number(value) &&
+                                    fabs(json_number_value(value) - expected) <= tolerance + 1e-9,
+              "%s is %.9g, not %.9g", path, json_number_value(value), expected);
+}
