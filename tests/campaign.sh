@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The fault campaign: campaign.sh FIRST_SEED LAST_SEED, after `make test` has built the tools.
+# The fault campaign: campaign.sh FIRST_SEED LAST_SEED [STRIDE], after `make test` has built the tools.
 # Each seed disturbs one training run, which must then end exactly as an undisturbed one does.
 # The seed fixes the fault and where it is aimed; a kill from outside lands a little later.
 # shellcheck disable=SC2317  # the faults are called by name
@@ -128,7 +128,7 @@ run_disturbed() {
     echo "seed $seed: $fault: ${verdict:-missed}, same"
 }
 
-(($# == 2)) || fail "Usage: campaign.sh FIRST_SEED LAST_SEED"
+(($# == 2 || $# == 3)) || fail "Usage: campaign.sh FIRST_SEED LAST_SEED [STRIDE]"
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
@@ -140,7 +140,7 @@ run_undisturbed 0
 run_undisturbed 1
 
 set +e
-for ((seed = $1; seed <= $2; seed++)); do
+for ((seed = $1; seed <= $2; seed += ${3-1})); do
     # Each round shifts the faults by one, so that each meets both sizes of memory.
     fault=${FAULTS[(seed + seed / ${#FAULTS[@]}) % ${#FAULTS[@]}]}
     rm -rf run witness
@@ -152,6 +152,6 @@ for ((seed = $1; seed <= $2; seed++)); do
     # shellcheck disable=SC2181  # a condition would turn off -e within
     (($? == 0)) || { echo "seed $seed: $fault: FAILED" && tail -n 5 log; }
 done | tee results
-echo "$(grep -c ', same$' results) of $(($2 - $1 + 1)) runs ended as the undisturbed one;" \
+echo "$(grep -c ', same$' results) of $(grep -c '^seed' results) runs ended as the undisturbed one;" \
     "the fault struck in $(grep -c 'struck, same$' results)"
 ! grep -q FAILED results

@@ -100,6 +100,7 @@ stop() {
 }
 
 finish() {
+    trap '' INT TERM # a second Ctrl-C must not cut this short
     stop_stages
     rm -rf "${leftovers[@]}"
 }

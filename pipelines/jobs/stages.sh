@@ -48,6 +48,9 @@ stop_stages() {
     stage_of=()
 } 2>/dev/null
 
+# The others would wait for ever for a --reader that ends without having opened its socket.
+has_served() { [[ $1 != reader || -e $socket_folder/reader || ! -d $socket_folder ]]; }
+
 # watch_stages [CHECK...]: until all have ended well, or one badly, or CHECK fails.
 # Returns the status to exit with, and leaves the first cause in $failure.
 watch_stages() {
@@ -58,8 +61,9 @@ watch_stages() {
             name=${stage_of[$pid]} status=0
             unset "stage_of[$pid]"
             wait "$pid" || status=$?
-            ((status == 0)) && continue
+            ((status == 0)) && has_served "$name" && continue
             failure="the $name stage ended early"
+            ((status == 0)) && return 1
             ((status == PEER_LOST)) && followers=1 && continue
             failure="the $name stage failed"
             ((status > 128)) && failure="the $name stage was killed by SIG$(kill -l "$status")"
@@ -74,10 +78,11 @@ watch_stages() {
 
 # run_stages FOLDER [CHECK...]
 run_stages() {
-    local folder=$1 reader status=0
+    local folder=$1 reader socket_folder status=0
     shift
     reader=$(jq -r '.settings.reader // "lazylora-reader"' "$folder/run.json")
-    rm -f "$(<"$folder/sockets")"/{arena,reader,prefetch,optim,tracer}
+    socket_folder=$(<"$folder/sockets")
+    rm -f "$socket_folder"/{arena,reader,prefetch,optim,tracer}
 
     start_stage prefetch lazylora-prefetch "$folder"
     start_stage tracer lazylora-tracer "$folder"
