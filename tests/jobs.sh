@@ -1,0 +1,19 @@
+# shellcheck shell=bash
+# Sourced by the suites that run jobs on the golden cases.
+
+# use_case NAME: sets $golden to its folder, and $inputs to the flags for its model and data.
+use_case() {
+    golden=$CASES/$1
+    inputs=(--model "$golden/model" --data "$golden/data.jsonl")
+}
+
+# holds FILE FILTER [JQ_ARGUMENT...]: the filter is true of the array of the file's JSON values.
+holds() { jq -es "${@:2}" "$1" >/dev/null || fail "$2 is not true of $1: $(head -c 2000 "$1")"; }
+
+same_adapter() { cmp "$1/adapter/adapter_model.safetensors" "$2/adapter/adapter_model.safetensors"; }
+
+# least_memory COMMAND...: what the command asks for when it is given far too little.
+least_memory() {
+    refused 2 'the least that would do is --memory [0-9]+M' "$@" --memory 1M
+    grep -Eo -- '--memory [0-9]+M' refused.err | cut -d' ' -f2
+}
