@@ -1,5 +1,6 @@
 # shellcheck shell=bash
 # Sourced by the suites that run jobs on the golden cases.
+# shellcheck disable=SC2034  # the suites read $inputs
 
 # use_case NAME: sets $golden to its folder, and $inputs to the flags for its model and data.
 use_case() {

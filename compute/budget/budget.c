@@ -17,6 +17,9 @@ enum {
     DEFAULT_WARMUP = 5,
 };
 
+/* Sizes print with three digits, and the least that would do must never print as less. */
+static const double ROUNDED_UP = 1.005;
+
 static const json_t *previous_layout(const struct job *job)
 {
     return json_object_get(json_object_get(job->root, "previous"), "layout");
@@ -61,6 +64,15 @@ static void describe_data(struct budget *budget)
     }
 }
 
+/* A plan's own folder is temporary: it must measure the disk that the run would use. */
+static const char *scratch_place(const struct job *job)
+{
+    const char *run = field_text(job->settings, "run");
+    return text_equal(job->command, "plan") && run && !field_text(job->settings, "scratch")
+               ? run
+               : job->scratch;
+}
+
 static void describe(const struct job *job, enum isa isa, struct budget *budget)
 {
     *budget = (struct budget){
@@ -83,9 +95,9 @@ static void describe(const struct job *job, enum isa isa, struct budget *budget)
         field_text(job->settings, "run") ? field_text(job->settings, "run") : job->scratch;
     AUTO_FREE char *checkpoints = text_printf("%s/checkpoints", run);
     budget->scratch_free =
-        (double)(folder_free_bytes(job->scratch) + folder_used_bytes(job->scratch));
+        (double)(folder_free_bytes(scratch_place(job)) + folder_used_bytes(job->scratch));
     budget->run_free = (double)(folder_free_bytes(run) + folder_used_bytes(checkpoints));
-    if (budget->trains && folders_share_disk(run, job->scratch))
+    if (budget->trains && folders_share_disk(run, scratch_place(job)))
         budget->scratch_free +=
             (double)folder_used_bytes(checkpoints) - demand_checkpoint_bytes(&budget->work);
 }
@@ -177,7 +189,7 @@ static int check_disks(struct budget *budget)
     if (checkpoints > budget->run_free)
         return REFUSE("checkpoints need %s, but the disk of %s has %s free; free some, lower "
                       "--keep or choose another --run",
-                      quantity_bytes(checkpoints).text,
+                      quantity_bytes(ROUNDED_UP * checkpoints).text,
                       field_text(job->settings, "run") ? field_text(job->settings, "run")
                                                        : job->scratch,
                       quantity_bytes(budget->run_free).text);
@@ -185,7 +197,7 @@ static int check_disks(struct budget *budget)
         return STATUS_OK;
     return REFUSE("scratch needs at least %s, but %s has room for %s; free some, choose another "
                   "--scratch or lower --batch-tokens",
-                  quantity_bytes(budget->scratch.peak).text, job->scratch,
+                  quantity_bytes(ROUNDED_UP * budget->scratch.peak).text, scratch_place(job),
                   quantity_bytes(fmax(0, budget->scratch_free)).text);
 }
 

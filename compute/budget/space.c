@@ -17,6 +17,7 @@ enum {
     TOKEN_BYTES = 512,        /* the batch, its routes and their events */
     ROW_BYTES = 12,           /* the schedule */
     SLICE_BUFFERS = 8,        /* of optim, none larger than a layer's adapter */
+    FILES_PER_LAYER = 12,     /* in scratch at once */
     READ_AHEAD_EXPERTS = 16,
 };
 
@@ -119,6 +120,8 @@ struct scratch_bill demand_scratch(const struct workload *work, const struct lay
         bill.peak += bytes;
         bill.written += bytes;
     }
+    /* Files take whole pages. */
+    bill.peak += (double)(FILES_PER_LAYER * (shape->layers + 1) * PAGE_BYTES);
     return bill;
 }
 

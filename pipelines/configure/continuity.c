@@ -48,6 +48,11 @@ static int compare_setting(const json_t *before, const json_t *now, const char *
 int continuity_check_settings(const json_t *previous, json_t *settings)
 {
     json_t *before = json_object_get(previous, "settings");
+    /* Which adapter it is, its fingerprint says; a new one has none. */
+    if (!field_text(before, "adapter") != !field_text(settings, "adapter"))
+        return refuse_change(settings, field_text(before, "adapter")
+                                           ? "an --adapter to start from, which is now missing"
+                                           : "no --adapter to start from");
     /* Typed flags first, since others follow from them. One that the run's version did not have
        counts only if it is typed. */
     const json_t *given = json_object_get(settings, "given");

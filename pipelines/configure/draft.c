@@ -50,6 +50,31 @@ static bool lies_within(const char *path, const char *folder)
     return false;
 }
 
+/* Whether the path is one of a flag's files, or is in one of its folders. */
+static bool is_input(const char *path, const json_t *input)
+{
+    for (size_t i = 0; i < json_array_size(input); i++)
+        if (is_input(path, json_array_get(input, i)))
+            return true;
+    return json_is_string(input) && lies_within(path, json_string_value(input));
+}
+
+/* The job will replace the file that this flag names. */
+static int check_output_file(const json_t *settings, const char *flag)
+{
+    static const char *const inputs[] = {"data", "prompt_file", "adapter", "trunk"};
+    const char *path = field_text(settings, flag);
+    struct stat facts;
+    if (!path || stat(path, &facts) != 0)
+        return STATUS_OK;
+    if (S_ISDIR(facts.st_mode))
+        return REFUSE("--%s %s is a folder; name a file", flag, path);
+    for (size_t i = 0; i < COUNT_OF(inputs); i++)
+        if (is_input(path, json_object_get(settings, inputs[i])))
+            return REFUSE("--%s %s is one of the inputs; name another file", flag, path);
+    return STATUS_OK;
+}
+
 static int check_outputs(const json_t *settings)
 {
     static const char *const outputs[] = {"run", "out", "log", "scratch"};
@@ -164,6 +189,7 @@ int draft_from_arguments(int argc, char **argv, json_t **draft)
                                  : settle_protocol(typed, previous, &protocol));
     TRY(settle_lengths(name, settings));
     TRY(check_outputs(settings));
+    TRY(check_output_file(settings, text_equal(name, "dump") ? "out" : "log"));
     if (previous)
         TRY(continuity_check_settings(previous, settings));
     *draft = assemble(name, settings, previous);
