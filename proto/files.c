@@ -57,15 +57,23 @@ int file_write_at(int fd, const void *data, size_t bytes, uint64_t offset, const
     return STATUS_OK;
 }
 
-int file_load(const char *path, size_t limit, char **data, size_t *bytes)
+int file_open_regular(const char *path, int *fd, size_t *bytes)
 {
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat facts;
-    if (fd < 0 || fstat(fd, &facts) != 0)
+    if (*fd < 0 || fstat(*fd, &facts) != 0)
         return REFUSE("cannot open %s: %m; check the path", path);
     if (!S_ISREG(facts.st_mode))
         return REFUSE("%s is not a regular file; check the path", path);
-    const size_t size = (size_t)facts.st_size;
+    *bytes = (size_t)facts.st_size;
+    return STATUS_OK;
+}
+
+int file_load(const char *path, size_t limit, char **data, size_t *bytes)
+{
+    AUTO_CLOSE int fd = -1;
+    size_t size = 0;
+    TRY(file_open_regular(path, &fd, &size));
     if (size > limit)
         return REFUSE("%s has %zu bytes, over the limit of %zu for such a file", path, size, limit);
     char *content = allocate(size + 1, 1);

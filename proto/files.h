@@ -18,6 +18,9 @@ int file_cannot_write(const char *path);
 int file_read_at(int fd, void *data, size_t bytes, uint64_t offset, const char *path);
 int file_write_at(int fd, const void *data, size_t bytes, uint64_t offset, const char *path);
 
+/* Opens a user's regular file for reading. The caller closes it, even after a failure. */
+int file_open_regular(const char *path, int *fd, size_t *bytes);
+
 /* Reads a user's regular file of at most `limit` bytes and appends a NUL. The caller frees. */
 int file_load(const char *path, size_t limit, char **data, size_t *bytes);
 

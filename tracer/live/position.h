@@ -24,7 +24,7 @@ struct position {
 struct position position_start(const struct job *job);
 void position_take(struct position *position, const event_t *event);
 double position_fraction(const struct position *position);
-/* "step 3/40, backward layer 17, loss 2.1042". The caller frees. */
+/* "step 3/40, loss 2.1042, backward layer 17". The caller frees. */
 char *position_describe(const struct position *position);
 /* Replaces status.json. It is only advice, so it is not synced and a failure is not an error. */
 void position_save(const struct position *position, const struct memory_gauge *memory);

@@ -120,15 +120,12 @@ int trace_open(const char *folder, size_t prefix, struct trace *trace)
     trace->experts = experts ? experts : K3_EXPERTS;
 
     AUTO_FREE char *path = text_printf("%s/" RECORDS_FILE, folder);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    struct stat facts;
-    if (fd < 0 || fstat(fd, &facts) != 0)
-        return REFUSE("cannot open %s: %m; check the path", path);
-    if (!S_ISREG(facts.st_mode))
-        return REFUSE("%s is not a regular file; check the path", path);
-    for (uint64_t offset = 0; offset < (uint64_t)facts.st_size;)
-        TRY(index_record(trace, fd, &offset, (uint64_t)facts.st_size));
-    TRY(check_layers(trace, (uint64_t)facts.st_size));
+    AUTO_CLOSE int fd = -1;
+    size_t bytes = 0;
+    TRY(file_open_regular(path, &fd, &bytes));
+    for (uint64_t offset = 0; offset < bytes;)
+        TRY(index_record(trace, fd, &offset, bytes));
+    TRY(check_layers(trace, bytes));
     return checksums_verify(folder);
 }
 
