@@ -60,9 +60,12 @@ fault_reads() {
     return 0
 }
 
+# flip_one_of LIMIT FILE...: a byte among the first LIMIT of one file.
 flip_one_of() {
-    local file=${*:RANDOM % $# + 1:1}
-    [[ ! -s $file ]] || flip "$file" $(((RANDOM << 15 | RANDOM) % $(stat -c %s "$file")))
+    local file=${*:RANDOM % ($# - 1) + 2:1} bytes
+    [[ -s $file ]] || return 0
+    bytes=$(stat -c %s "$file")
+    flip "$file" $(((RANDOM << 15 | RANDOM) % (bytes < $1 ? bytes : $1)))
 }
 
 # Damage that the run never reads again does not count.
@@ -74,8 +77,8 @@ fault_damage() {
     case $1 in
     line) for file in run/*.jsonl run/logs/*.jsonl; do printf '{"step": 1, "lo' >>"$file"; done ;;
     folder) rm -rf run/scratch ;;
-    checkpoint) flip_one_of "${kept[-1]}"/*.{safetensors,state} ;;
-    scratch) flip_one_of run/scratch/*/{stream,routes}.* run/scratch/gradients/* ;;
+    checkpoint) flip_one_of 1000000 "${kept[-1]}"/*.{safetensors,state} ;;
+    scratch) flip_one_of 256 run/scratch/*/{stream,routes}.* run/scratch/gradients/* ;; # trained rows lead
     esac
     [[ $1 == @(line|folder) ]] && return
     launch "${train[@]}"

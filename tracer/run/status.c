@@ -12,7 +12,7 @@
 #include <math.h>
 #include <stdio.h>
 
-enum { FAILURE_LIMIT_BYTES = 1 << 16 };
+enum { FAILURE_LIMIT_BYTES = 1 << 16, FAILURE_LOG_LIMIT_BYTES = 1 << 24 };
 
 static int load_saved(const struct job *job, json_t *status)
 {
@@ -74,8 +74,22 @@ static void add_failure(const struct job *job, json_t *status)
     AUTO_FREE char *path = text_printf("%s/logs/failure.txt", job->folder);
     AUTO_FREE char *text = NULL;
     size_t bytes = 0;
-    if (file_load(path, FAILURE_LIMIT_BYTES, &text, &bytes) == STATUS_OK)
+    /* While the stages run it is empty, and only keeps room. */
+    if (file_load(path, FAILURE_LIMIT_BYTES, &text, &bytes) == STATUS_OK && bytes)
         json_object_set_new(status, "failure", json_stringn(text, strcspn(text, "\n")));
+}
+
+static void add_earlier_failures(const struct job *job, json_t *status)
+{
+    AUTO_FREE char *path = text_printf("%s/logs/failures.log", job->folder);
+    AUTO_FREE char *text = NULL;
+    size_t bytes = 0, count = 0;
+    if (file_load(path, FAILURE_LOG_LIMIT_BYTES, &text, &bytes) != STATUS_OK)
+        return;
+    for (char *rest = NULL, *line = strtok_r(text, "\n", &rest); line;
+         line = strtok_r(NULL, "\n", &rest), count++)
+        json_object_set_new(status, "last_failure", json_string(line));
+    field_set_size(status, "failures", count);
 }
 
 int status_gather(const struct job *job, json_t **status)
@@ -90,6 +104,7 @@ int status_gather(const struct job *job, json_t **status)
     field_set_size(*status, "free_bytes", folder_free_bytes(job->folder));
     field_set_size(*status, "scratch_free_bytes", folder_free_bytes(job->scratch));
     add_failure(job, *status);
+    add_earlier_failures(job, *status);
     return add_results(job, *status);
 }
 
@@ -171,6 +186,9 @@ static void print_trouble(const json_t *status)
     if (field_text(status, "failure")) {
         printf("%-10s ", "failure");
         print_quoted(field_text(status, "failure"));
+    } else if (field_text(status, "last_failure")) {
+        printf("%-10s %zu so far, the last at ", "failures", field_size(status, "failures"));
+        print_quoted(field_text(status, "last_failure"));
     }
 }
 
