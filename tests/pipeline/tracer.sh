@@ -34,7 +34,8 @@ test_traces_match_the_oracle() {
         out=$(basename "$case")
         lazylora trace --model "$case/model" --adapter "$case/adapter" --data "$case/data.jsonl" \
             --precision fp32 --out "$out"
-        trace_against "$case/expected.safetensors" "$out"/data-{1..6}
+        mapfile -t traces < <(seq -f "$out/data-%g" "$(wc -l <"$case/data.jsonl")")
+        trace_against "$case/expected.safetensors" "${traces[@]}"
         same "$(jq -c .ids "$out/data-2/trace.json")" "$(sed -n 2p "$case/data.jsonl" | jq -c .input_ids)"
     done
     refused 1 differs trace_against "$CASES/small/expected.safetensors" small/data-{2,1,3,4,5,6}

@@ -24,14 +24,15 @@ struct record random_record(size_t layer, size_t tokens, size_t top_k, size_t ex
                             uint64_t *seed)
 {
     struct record record = record_allocate(layer, tokens, top_k);
-    for (size_t at = 0; at < tokens * top_k; at++) {
+    for (size_t at = 0, first = 0; at < tokens * top_k; at++) {
+        first = at == first + top_k ? at : first;
         for (bool repeated = true; repeated;) {
             record.ids[at] =
                 at >= top_k && random_unit(seed) < 0.3
                     ? record.ids[at - top_k]
                     : (uint16_t)(random_unit(seed) * random_unit(seed) * (double)experts);
             repeated = false;
-            for (size_t other = at - at % top_k; other < at; other++)
+            for (size_t other = first; other < at; other++)
                 repeated |= record.ids[other] == record.ids[at];
         }
         record.weights[at] = f16_from_float((float)random_unit(seed));
