@@ -4,7 +4,8 @@
      survey     model {shape, fingerprint, ...}
      adapt      adapters [{name, rank, groups, scale, targets, ...}]
      encode     datasets [{purpose, rows, tokens, fingerprint, ...}]
-     budget     layout {batch_tokens, steps, exchange_bytes, pool_bytes, ...}
+     budget     layout {batch_tokens, steps, exchange_bytes, pool_bytes, ...},
+                and with --device gpu, device {name, is_gpu, memory_bytes}
 
    The five stages only read it. */
 #pragma once

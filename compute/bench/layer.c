@@ -1,5 +1,6 @@
 #include "compute/bench/layer.h"
 
+#include "compute/device/offload.h"
 #include "compute/profile.h"
 #include "compute/sweep/announce.h"
 #include "compute/sweep/bank.h"
@@ -141,6 +142,7 @@ static json_t *describe(const struct engine *engine, const struct timing *timing
     json_t *result = json_pack("{s:s, s:s, s:s, s:{}}", "part", bench_part(engine->job), "isa",
                                isa_name(kernels_isa()), "precision",
                                engine->rounding ? "bf16" : "fp32", "profile");
+    offload_describe_use(result);
     field_set_size(result, "tokens", engine->batch.tokens);
     field_set_size(result, "threads", engine->layout.threads);
     field_set_real(result, "seconds", seconds);

@@ -1,6 +1,7 @@
 #include "compute/bench/products.h"
 
 #include "compute/bench/openblas.h"
+#include "compute/device/offload.h"
 #include "compute/kernels/panel.h"
 #include "compute/kernels/team.h"
 #include "proto/base.h"
@@ -128,7 +129,10 @@ static double time_ours(const struct product_case *shape, const struct operands 
     if (shape->outer)
         product_outer_add((float *)(operands->pool + SHARD_ALIGNMENT), operands->y, operands->x);
     else
-        product(operands->y, operands->x, &weight, shape->options | (rounded ? PRODUCT_BF16 : 0));
+        (shape->dtype == DTYPE_F32 ? product : offload_product)(
+            operands->y, operands->x, &weight, shape->options | (rounded ? PRODUCT_BF16 : 0));
+    if (operands->copies > 1)
+        offload_forget(&weight);
     return clock_now() - start;
 }
 
@@ -171,6 +175,7 @@ static json_t *time_case(const struct product_case *shape, double peak_flops, bo
         ours[calls] = time_ours(shape, &operands, calls, bf16);
         theirs[calls] = rival ? time_openblas(shape, &operands, &widened) : 0;
     }
+    offload_forget(&operands.weight);
     free(operands.x.data);
     free(operands.y.data);
     free(operands.pool);

@@ -2,6 +2,7 @@
 
 #include "compute/bench/layer.h"
 #include "compute/budget/fit.h"
+#include "compute/device/offload.h"
 #include "compute/kernels/product.h"
 #include "proto/base.h"
 #include "proto/files.h"
@@ -29,7 +30,9 @@ static const char *precision_of(const struct job *job, enum isa isa)
 {
     const char *precision =
         field_text(previous_layout(job) ? previous_layout(job) : job->settings, "precision");
-    return !text_equal(precision, "auto") ? precision : isa_has_bf16(isa) ? "bf16" : "fp32";
+    return !text_equal(precision, "auto")             ? precision
+           : offload_prefers_bf16(job->settings, isa) ? "bf16"
+                                                      : "fp32";
 }
 
 static const char *activations_of(const struct job *job)
@@ -245,6 +248,18 @@ static void record(struct job *job, const struct budget *budget, enum isa isa)
     json_object_set_new(job->root, "layout", job->layout = layout);
 }
 
+/* A device is tested here, so that a bad one ends the job before any long work. */
+static int probe(struct job *job, struct budget *budget)
+{
+    TRY(offload_start(job));
+    budget->speeds = speeds_probe(&budget->work);
+    budget->work.device_host_bytes = offload_host_bytes();
+    offload_describe(job->root);
+    if (json_is_false(json_object_get(json_object_get(job->root, "device"), "is_gpu")))
+        warning("that OpenCL device is not a GPU; --device cpu would be faster");
+    return offload_status() == STATUS_OK ? STATUS_OK : STATUS_BAD_INPUT;
+}
+
 int budget_job(struct job *job, struct budget *budget)
 {
     enum isa isa = ISA_PORTABLE;
@@ -253,8 +268,10 @@ int budget_job(struct job *job, struct budget *budget)
     TRY(isa_choose(field_text(job->settings, "isa"), &isa));
     describe(job, isa, budget);
     kernels_start(isa, field_size(job->settings, "threads"));
-    budget->speeds = speeds_probe(&budget->work);
+    const int status = probe(job, budget);
+    offload_stop();
     kernels_stop();
+    TRY(status);
 
     TRY(choose_layout(budget));
     TRY(check_disks(budget));

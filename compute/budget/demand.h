@@ -11,6 +11,7 @@ struct workload {
     size_t lowest_layer; /* of the backward; the number of layers if there is none */
     bool halves_activations;
     unsigned rounding;
+    size_t device_host_bytes;
     double typical_length;                        /* of a sequence */
     double label_share;                           /* of tokens */
     size_t generated_sequences, generated_tokens; /* answers, and the most in each */
@@ -34,6 +35,7 @@ double demand_checkpoint_bytes(const struct workload *work);
 /* From a short probe of the products at the model's own widths. */
 struct speeds {
     double dense_flops;
+    double processor_flops;                    /* the same, unless the products run on a device */
     double expert_seconds, expert_row_seconds; /* one of an expert's products: fixed, and a row */
 };
 

@@ -1,16 +1,27 @@
 /* Times the products on made-up matrices of the model's widths: a second or so for the real
    model, and next to nothing for a small one. */
 #include "compute/budget/demand.h"
-#include "compute/kernels/product.h"
+#include "compute/device/offload.h"
 #include "proto/base.h"
 
 #include <math.h>
 
 enum { DENSE_ROWS = 512, DENSE_OUTPUTS = 2048, FEW_ROWS = 4, MANY_ROWS = 100, REPEATS = 4 };
 
+typedef void multiplier(struct rows y, struct rows x, const struct matrix *weight,
+                        unsigned options);
+
+/* A device gets an expert's weight anew for every use. */
+static void expert_product(struct rows y, struct rows x, const struct matrix *weight,
+                           unsigned options)
+{
+    offload_product(y, x, weight, options);
+    offload_forget(weight);
+}
+
 /* The mean of a product and its transpose. The first round, which touches memory, is left out. */
-static double product_seconds(enum dtype dtype, size_t outputs, size_t inputs, size_t rows,
-                              unsigned rounding)
+static double product_seconds(multiplier *multiply, enum dtype dtype, size_t outputs, size_t inputs,
+                              size_t rows, unsigned rounding)
 {
     const size_t values = outputs * inputs;
     AUTO_FREE uint8_t *data = allocate(values, dtype == DTYPE_MXFP4 ? 1 : 2);
@@ -21,27 +32,34 @@ static double product_seconds(enum dtype dtype, size_t outputs, size_t inputs, s
     double started = 0;
     for (int round = 0; round <= REPEATS; round++) {
         started = round == 1 ? clock_now() : started;
-        product(rows_of(y, rows, outputs), rows_of(x, rows, inputs), &weight, rounding);
-        product(rows_of(x, rows, inputs), rows_of(y, rows, outputs), &weight,
-                rounding | PRODUCT_TRANSPOSED);
+        multiply(rows_of(y, rows, outputs), rows_of(x, rows, inputs), &weight, rounding);
+        multiply(rows_of(x, rows, inputs), rows_of(y, rows, outputs), &weight,
+                 rounding | PRODUCT_TRANSPOSED);
     }
+    offload_forget(&weight);
     return (clock_now() - started) / (2 * REPEATS);
+}
+
+static double dense_flops(multiplier *multiply, const struct workload *work)
+{
+    const size_t inputs = work->shape.hidden, outputs = size_min(DENSE_OUTPUTS, inputs);
+    return 2.0 * DENSE_ROWS * (double)(outputs * inputs) /
+           product_seconds(multiply, DTYPE_BF16, outputs, inputs, DENSE_ROWS, work->rounding);
 }
 
 struct speeds speeds_probe(const struct workload *work)
 {
     const struct shape *shape = &work->shape;
-    const size_t outputs = size_min(DENSE_OUTPUTS, shape->hidden);
-    struct speeds speeds = {.dense_flops = 2.0 * DENSE_ROWS * (double)(outputs * shape->hidden) /
-                                           product_seconds(DTYPE_BF16, outputs, shape->hidden,
-                                                           DENSE_ROWS, work->rounding)};
+    struct speeds speeds = {.processor_flops = dense_flops(product, work)};
+    speeds.dense_flops =
+        offload_is_on() ? dense_flops(offload_product, work) : speeds.processor_flops;
     if (shape->dense_layers >= shape->layers)
         return speeds;
     const enum dtype dtype = shape->mxfp4 ? DTYPE_MXFP4 : DTYPE_BF16;
-    const double few = product_seconds(dtype, shape->expert_width, shape_routed_width(shape),
-                                       FEW_ROWS, work->rounding);
-    const double many = product_seconds(dtype, shape->expert_width, shape_routed_width(shape),
-                                        MANY_ROWS, work->rounding);
+    const double few = product_seconds(expert_product, dtype, shape->expert_width,
+                                       shape_routed_width(shape), FEW_ROWS, work->rounding);
+    const double many = product_seconds(expert_product, dtype, shape->expert_width,
+                                        shape_routed_width(shape), MANY_ROWS, work->rounding);
     speeds.expert_row_seconds = fmax(many - few, 0) / (MANY_ROWS - FEW_ROWS);
     speeds.expert_seconds = fmax(few - FEW_ROWS * speeds.expert_row_seconds, 0);
     return speeds;

@@ -34,6 +34,7 @@ static size_t program_bytes(const struct workload *work, const struct layout *la
     const struct job *job = work->job;
     size_t bytes = PROGRAM_BYTES + THREAD_BYTES * layout->threads + UNIT_BYTES * job->units.count +
                    TOKEN_BYTES * layout->sweep_tokens;
+    bytes += work->device_host_bytes;
     /* Panels are touched only as far as a product's operands reach. */
     bytes += size_min(product_memory_bytes(layout->threads), 2 * layout->workspace_bytes);
     bytes += size_min(SLICE_BUFFERS * exchange_bytes(job), 32000000);

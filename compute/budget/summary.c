@@ -82,6 +82,11 @@ void summary_print(const struct budget *budget, FILE *out)
             quantity_bytes((double)budget->memory).text,
             quantity_bytes((double)budget->pool_bytes).text,
             quantity_bytes((double)budget->layout.workspace_bytes).text);
+    const json_t *device = json_object_get(job->root, "device");
+    if (device)
+        fprintf(out, "  %-10s %s, with up to %s of its memory\n", "device",
+                field_text(device, "name"),
+                quantity_bytes(field_real(device, "memory_bytes")).text);
     fprintf(out, "  %-10s %s at once, %s written in all; checkpoints take up to %s\n", "scratch",
             quantity_bytes(budget->scratch.peak).text,
             quantity_bytes(budget->scratch.written * steps).text,
@@ -130,6 +135,7 @@ void summary_print_json(const struct budget *budget, FILE *out)
     json_object_set_new(plan, "limited_by",
                         json_string(disk_limits(budget) ? "disk" : "arithmetic"));
     json_object_set_new(plan, "best_help", json_string(best_help(budget)));
+    json_object_set(plan, "device", json_object_get(job->root, "device"));
     json_object_set(plan, "datasets", job->datasets);
     json_object_set(plan, "adapters", json_object_get(job->root, "adapters"));
     json_dumpf(plan, out, JSON_COMPACT);

@@ -7,7 +7,7 @@
 #include <math.h>
 
 /* Fitted to the profile of `lazylora bench`. KDA's and MLA's work is counted in operations at the
-   dense products' rate: for each value of the state, and for each query, key and dimension. */
+   processor's rate: for each value of the state, and for each query, key and dimension. */
 static const double KDA_FORWARD = 20, KDA_BACKWARD = 80, MLA_FORWARD = 2.5, MLA_BACKWARD = 8.5;
 static const double BESIDE_PRODUCTS = 1.06;   /* the adapter, norms, activations and scratch */
 static const double WIDENING_OPERATIONS = 24; /* a dense weight costs this much however few rows */
@@ -52,7 +52,7 @@ static double mixing_seconds(const struct estimate *self, size_t layer, bool bac
     const double operations = shape->is_kda[layer]
                                   ? state * (backward ? KDA_BACKWARD : KDA_FORWARD)
                                   : pairs * (backward ? MLA_BACKWARD : MLA_FORWARD);
-    return self->tokens * operations / self->speeds->dense_flops;
+    return self->tokens * operations / self->speeds->processor_flops;
 }
 
 /* `alone` is arithmetic that needs no expert; `beside` can go on while they are read. */

@@ -1,5 +1,6 @@
 #include "compute/links/supply.h"
 
+#include "compute/device/offload.h"
 #include "compute/profile.h"
 #include "proto/base.h"
 
@@ -161,9 +162,12 @@ int supply_take(struct supply *supply, struct holding *holding)
 
 int supply_release(struct supply *supply, struct holding *holding, int status)
 {
-    for (enum role role = 0; role < ROLE_COUNT; role++)
+    for (enum role role = 0; role < ROLE_COUNT; role++) {
         free(holding->weights.vectors[role]);
+        offload_forget(&holding->weights.matrices[role]);
+    }
     holding->weights = (struct weights){0};
+    TRY(offload_status()); /* first, since a failed device's results may have caused `status` */
     TRY(status);
     Lazylora__Release release = LAZYLORA__RELEASE__INIT;
     release.serial = supply->serial;

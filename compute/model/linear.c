@@ -1,18 +1,11 @@
 #include "compute/model/linear.h"
 
+#include "compute/device/offload.h"
 #include "compute/kernels/rowwise.h"
 #include "compute/profile.h"
 
-/* Consecutive rows that share an adapter, with its factors for one module. */
-struct run {
-    size_t first, count;
-    float scale;
-    struct matrix a, b;
-    float *a_gradient, *b_gradient;
-};
-
-/* Moves to the next run whose adapter targets the role. */
-static bool next_run(const struct block *block, enum role role, size_t rows, struct run *run)
+bool linear_next_run(const struct block *block, enum role role, size_t rows,
+                     struct adapter_run *run)
 {
     for (size_t first = run->first + run->count, end = first; first < rows; first = end) {
         const int8_t index = block->row_adapters[first];
@@ -27,7 +20,7 @@ static bool next_run(const struct block *block, enum role role, size_t rows, str
                      slice = role_is_expert(role) ? SLICE_EXPERTS : SLICE_DENSE;
         const size_t a = adapter_offset(view->spec, block->shape, block->layer, role);
         const size_t b = a + rank * frozen->columns;
-        *run = (struct run){
+        *run = (struct adapter_run){
             .first = first,
             .count = end - first,
             .scale = (float)view->spec->scale,
@@ -41,18 +34,19 @@ static bool next_run(const struct block *block, enum role role, size_t rows, str
     return false;
 }
 
-static struct rows rows_in(struct rows rows, const struct run *run)
+static struct rows rows_in(struct rows rows, const struct adapter_run *run)
 {
     return rows_range(rows, run->first, run->count);
 }
 
-static struct rows narrow_rows(const struct block *block, size_t which, const struct run *run)
+static struct rows narrow_rows(const struct block *block, size_t which,
+                               const struct adapter_run *run)
 {
     return rows_of(row_at(block->narrow[which], run->first), run->count, run->a.rows);
 }
 
 /* scale A x, or transposed, scale B' dy. */
-static struct rows to_rank(const struct block *block, size_t which, const struct run *run,
+static struct rows to_rank(const struct block *block, size_t which, const struct adapter_run *run,
                            struct rows wide, unsigned transposed)
 {
     const struct rows narrow = narrow_rows(block, which, run);
@@ -65,8 +59,8 @@ static void frozen_product(const struct block *block, enum role role, struct row
                            unsigned options)
 {
     /* Rounding the router's input would change which experts are picked. */
-    product(y, x, &block->weights->matrices[role],
-            options | (role == ROLE_ROUTER ? 0 : block->rounding));
+    offload_product(y, x, &block->weights->matrices[role],
+                    options | (role == ROLE_ROUTER ? 0 : block->rounding));
     profile_charge(role_is_expert(role) ? ACTIVITY_EXPERT_PRODUCTS : ACTIVITY_DENSE_PRODUCTS);
 }
 
@@ -74,7 +68,7 @@ void linear_forward(const struct block *block, enum role role, struct rows y, st
                     unsigned options)
 {
     frozen_product(block, role, y, x, options);
-    for (struct run run = {0}; next_run(block, role, x.count, &run);)
+    for (struct adapter_run run = {0}; linear_next_run(block, role, x.count, &run);)
         product(rows_in(y, &run), to_rank(block, 0, &run, x, 0), &run.b, PRODUCT_ADD);
     profile_charge(ACTIVITY_ADAPTER);
 }
@@ -82,7 +76,7 @@ void linear_forward(const struct block *block, enum role role, struct rows y, st
 void linear_backward(const struct block *block, enum role role, struct rows dx, struct rows dy,
                      struct rows x, unsigned options)
 {
-    for (struct run run = {0}; next_run(block, role, dy.count, &run);) {
+    for (struct adapter_run run = {0}; linear_next_run(block, role, dy.count, &run);) {
         const struct rows narrow_gradient = to_rank(block, 1, &run, dy, PRODUCT_TRANSPOSED);
         if (!x.data)
             continue;
@@ -93,7 +87,7 @@ void linear_backward(const struct block *block, enum role role, struct rows dx, 
     if (!dx.data)
         return;
     frozen_product(block, role, dx, dy, options | PRODUCT_TRANSPOSED);
-    for (struct run run = {0}; next_run(block, role, dy.count, &run);)
+    for (struct adapter_run run = {0}; linear_next_run(block, role, dy.count, &run);)
         product(rows_in(dx, &run), narrow_rows(block, 1, &run), &run.a,
                 PRODUCT_TRANSPOSED | PRODUCT_ADD);
     profile_charge(ACTIVITY_ADAPTER);

@@ -41,3 +41,15 @@ void linear_forward(const struct block *block, enum role role, struct rows y, st
    dx unless that is NO_ROWS. dx may be x. */
 void linear_backward(const struct block *block, enum role role, struct rows dx, struct rows dy,
                      struct rows x, unsigned options);
+
+/* Consecutive rows that share an adapter, with its factors for one module. */
+struct adapter_run {
+    size_t first, count;
+    float scale;
+    struct matrix a, b;
+    float *a_gradient, *b_gradient;
+};
+
+/* Moves to the next run whose adapter targets the role. Start from a zeroed one. */
+bool linear_next_run(const struct block *block, enum role role, size_t rows,
+                     struct adapter_run *run);

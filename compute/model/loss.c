@@ -1,5 +1,6 @@
 #include "compute/model/loss.h"
 
+#include "compute/device/offload.h"
 #include "compute/kernels/rowwise.h"
 #include "compute/kernels/team.h"
 #include "compute/profile.h"
@@ -75,13 +76,13 @@ void loss_add_slice(const struct loss_room *room, const struct matrix *slice, si
         const size_t left = (first < room->trained ? room->trained : room->count) - first;
         count = divide_up(left, divide_up(left, room->logits.count));
         const struct rows logits = rows_columns(top(room->logits, count), 0, slice->rows);
-        product(logits, rows_range(room->x, first, count), slice, rounding);
+        offload_product(logits, rows_range(room->x, first, count), slice, rounding);
         profile_charge(ACTIVITY_DENSE_PRODUCTS);
         team_run(count, score_row, &(struct scoring){room, slice, first_id, first});
         profile_charge(ACTIVITY_ACTIVATION);
         if (first < room->trained)
-            product(rows_range(room->gradient, first, count), logits, slice,
-                    rounding | PRODUCT_TRANSPOSED | PRODUCT_ADD);
+            offload_product(rows_range(room->gradient, first, count), logits, slice,
+                            rounding | PRODUCT_TRANSPOSED | PRODUCT_ADD);
         profile_charge(ACTIVITY_DENSE_PRODUCTS);
     }
 }

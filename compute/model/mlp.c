@@ -1,5 +1,7 @@
 #include "compute/model/mlp.h"
 
+#include "compute/device/fused_mlp.h"
+#include "compute/device/offload.h"
 #include "compute/kernels/rowwise.h"
 #include "compute/profile.h"
 
@@ -41,12 +43,19 @@ static struct mlp_room activate(const struct block *block, const struct mlp_room
 void mlp_forward(const struct block *block, const struct mlp_room *room, enum role gate,
                  struct rows y, struct rows x, unsigned options)
 {
-    linear_forward(block, gate + DOWN, y, activate(block, room, gate, x).hidden, options);
+    if (offload_is_on())
+        fused_mlp_forward(block, gate, y, x, options);
+    else
+        linear_forward(block, gate + DOWN, y, activate(block, room, gate, x).hidden, options);
 }
 
 void mlp_backward(const struct block *block, const struct mlp_room *room, enum role gate,
                   struct rows dx, struct rows dy, struct rows x, float *agreement)
 {
+    if (offload_is_on()) {
+        fused_mlp_backward(block, gate, dx, dy, x, agreement);
+        return;
+    }
     const struct mlp_room used = activate(block, room, gate, x);
     linear_backward(block, gate + DOWN, used.hidden_gradient, dy, used.hidden, 0);
     for (size_t row = 0; agreement && row < x.count; row++)

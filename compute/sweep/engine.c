@@ -1,5 +1,6 @@
 #include "compute/sweep/engine.h"
 
+#include "compute/device/offload.h"
 #include "proto/base.h"
 
 static void allocate_usage(struct engine *engine)
@@ -36,6 +37,7 @@ int engine_open(struct engine *engine, struct stage *stage)
     enum isa isa = ISA_PORTABLE;
     TRY(isa_choose(field_text(job->settings, "isa"), &isa));
     kernels_start(isa, engine->layout.threads);
+    TRY(offload_start(job));
 
     const size_t tokens = engine->layout.sweep_tokens, route_width = 2 * job->shape.top_k;
     engine->routes = rows_of(allocate(tokens * route_width, sizeof(float)), tokens, route_width);
@@ -67,6 +69,7 @@ int engine_finish(struct engine *engine)
 
 void engine_close(struct engine *engine)
 {
+    offload_stop();
     kernels_stop();
     exchange_close(&engine->exchange);
     supply_close(&engine->supply);

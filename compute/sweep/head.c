@@ -1,4 +1,5 @@
 /* The end of the model. Only tokens that predict a label meet the head, as many at once as fit. */
+#include "compute/device/offload.h"
 #include "compute/model/loss.h"
 #include "compute/profile.h"
 #include "compute/sweep/half.h"
@@ -76,8 +77,8 @@ static int pass_slices(struct head *self, struct rows logits)
         TRY(supply_take(&engine->supply, &slice));
         const struct matrix *weight = &slice.weights.matrices[ROLE_HEAD];
         if (logits.data)
-            product(rows_columns(logits, first_id, weight->rows), top(self->loss.x, logits.count),
-                    weight, engine->rounding);
+            offload_product(rows_columns(logits, first_id, weight->rows),
+                            top(self->loss.x, logits.count), weight, engine->rounding);
         else
             loss_add_slice(&self->loss, weight, first_id, engine->rounding);
         profile_charge(ACTIVITY_DENSE_PRODUCTS);

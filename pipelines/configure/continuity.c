@@ -7,11 +7,11 @@
 
 /* Paths, whose contents have fingerprints, and whatever has no part in the result. */
 static const char *const FREE_TO_CHANGE[] = {
-    "adapter",    "data",     "device",        "eval_data",  "given",         "hang_seconds",
-    "io",         "isa",      "json",          "keep",       "max_read_rate", "memory",
-    "model",      "notify",   "on_disk_away",  "read_depth", "reader",        "run",
-    "save_every", "scratch",  "stall_warning", "supervise",  "threads",       "trace",
-    "trunk",      "protocol",
+    "adapter",       "data",         "device",     "gpu",      "gpu_memory",    "eval_data",
+    "given",         "hang_seconds", "io",         "isa",      "json",          "keep",
+    "max_read_rate", "memory",       "model",      "notify",   "on_disk_away",  "read_depth",
+    "reader",        "run",          "save_every", "scratch",  "stall_warning", "supervise",
+    "threads",       "trace",        "trunk",      "protocol",
 };
 
 static int refuse_change(const json_t *settings, const char *difference)

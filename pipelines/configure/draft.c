@@ -38,6 +38,15 @@ static int settle_lengths(const char *name, json_t *settings)
     return STATUS_OK;
 }
 
+/* Forgetting --device gpu would cost days without a word. */
+static int check_device(const json_t *typed, const json_t *settings)
+{
+    if (text_equal(field_text(settings, "device"), "cpu") &&
+        (field_text(typed, "gpu") || field_size(typed, "gpu_memory")))
+        return REFUSE("--gpu and --gpu-memory do nothing on the processor; add --device gpu");
+    return STATUS_OK;
+}
+
 static bool lies_within(const char *path, const char *folder)
 {
     struct stat outer, inner;
@@ -188,6 +197,7 @@ int draft_from_arguments(int argc, char **argv, json_t **draft)
     TRY(text_equal(name, "eval") ? settle_eval(argc, argv, settings, &protocol)
                                  : settle_protocol(typed, previous, &protocol));
     TRY(settle_lengths(name, settings));
+    TRY(check_device(typed, settings));
     TRY(check_outputs(settings));
     TRY(check_output_file(settings, text_equal(name, "dump") ? "out" : "log"));
     if (previous)

@@ -1,21 +1,17 @@
 #include "tracer/report/page.h"
 
 #include "proto/base.h"
+#include "proto/embed.h"
 #include "proto/files.h"
 
 #include <stdio.h>
 
-#define EMBED(symbol, file)                                                   \
-    __asm__(".pushsection .rodata\n" #symbol ":\n"                            \
-            ".incbin \"tracer/report/page/" file "\"\n.byte 0\n.popsection"); \
-    extern const char(symbol)[]
-
-EMBED(PAGE_HTML, "page.html");
-EMBED(PAGE_CSS, "page.css");
-EMBED(CHARTS_JS, "charts.js");
-EMBED(RUNS_JS, "runs.js");
-EMBED(TRACES_JS, "traces.js");
-EMBED(PAGE_JS, "page.js");
+EMBED(PAGE_HTML, "tracer/report/page/page.html");
+EMBED(PAGE_CSS, "tracer/report/page/page.css");
+EMBED(CHARTS_JS, "tracer/report/page/charts.js");
+EMBED(RUNS_JS, "tracer/report/page/runs.js");
+EMBED(TRACES_JS, "tracer/report/page/traces.js");
+EMBED(PAGE_JS, "tracer/report/page/page.js");
 
 /* With no '<' in it, nothing in the data can end its script element. */
 static int write_escaped(const char *json, size_t bytes, void *page)

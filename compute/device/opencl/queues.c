@@ -1,0 +1,174 @@
+/* The driver over OpenCL: kernels on one queue, and copies on another so that the two overlap. */
+#include "compute/device/opencl/library.h"
+#include "proto/base.h"
+
+#ifdef HAVE_OPENCL
+static struct session {
+    cl_device_id device;
+    cl_context context;
+    cl_command_queue kernel_queue, copy_queue;
+    cl_kernel *kernels;
+    size_t kernel_count;
+    cl_event events[LAUNCHES_IN_FLIGHT]; /* a ring */
+    size_t launched, awaited;
+} session;
+
+static int check(cl_int code, const char *action)
+{
+    if (code == CL_SUCCESS)
+        return STATUS_OK;
+    const bool short_of_memory = code == CL_MEM_OBJECT_ALLOCATION_FAILURE ||
+                                 code == CL_OUT_OF_RESOURCES || code == CL_OUT_OF_HOST_MEMORY;
+    return FAIL("OpenCL error %d while %s%s", code, action,
+                short_of_memory ? " (out of resources: a lower --gpu-memory may help)" : "");
+}
+
+static int open_session(const char *choice, struct device_facts *facts)
+{
+    TRY(opencl_load());
+    TRY(opencl_choose(choice, &session.device, facts));
+    cl_int code = CL_SUCCESS;
+    session.context = cl.CreateContext(NULL, 1, &session.device, NULL, NULL, &code);
+    TRY(check(code, "opening it"));
+    session.kernel_queue = cl.CreateCommandQueue(session.context, session.device, 0, &code);
+    TRY(check(code, "making a queue"));
+    session.copy_queue = cl.CreateCommandQueue(session.context, session.device, 0, &code);
+    return check(code, "making a second queue");
+}
+
+static int await_kernel(void)
+{
+    cl_event event = session.events[session.awaited++ % LAUNCHES_IN_FLIGHT];
+    const cl_int code = cl.WaitForEvents(1, &event);
+    cl.ReleaseEvent(event);
+    return check(code, "running a kernel");
+}
+
+static void close_session(void)
+{
+    for (; session.awaited < session.launched; session.awaited++)
+        cl.ReleaseEvent(session.events[session.awaited % LAUNCHES_IN_FLIGHT]);
+    if (session.kernel_queue) {
+        cl.Finish(session.kernel_queue);
+        cl.ReleaseCommandQueue(session.kernel_queue);
+    }
+    if (session.copy_queue)
+        cl.ReleaseCommandQueue(session.copy_queue);
+    for (size_t i = 0; i < session.kernel_count; i++)
+        cl.ReleaseKernel(session.kernels[i]);
+    if (session.context)
+        cl.ReleaseContext(session.context);
+    free(session.kernels);
+    session = (struct session){0};
+}
+
+static int compile(cl_program program, const char *options, const char *name, cl_kernel *kernel)
+{
+    cl_int code = cl.BuildProgram(program, 1, &session.device, options, NULL, NULL);
+    if (code != CL_SUCCESS) {
+        size_t bytes = 0;
+        cl.GetProgramBuildInfo(program, session.device, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+        AUTO_FREE char *log = allocate(bytes + 1, 1);
+        cl.GetProgramBuildInfo(program, session.device, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
+        return FAIL("OpenCL error %d while compiling '%s': %.400s", code, name, log);
+    }
+    *kernel = cl.CreateKernel(program, name, &code);
+    return check(code, "making a kernel");
+}
+
+static int build_kernel(const char *source, const char *options, const char *name, void **result,
+                        size_t *most_items)
+{
+    cl_int code = CL_SUCCESS;
+    cl_program program = cl.CreateProgramWithSource(session.context, 1, &source, NULL, &code);
+    TRY(check(code, "reading a kernel's source"));
+    cl_kernel kernel = NULL;
+    const int status = compile(program, options, name, &kernel);
+    cl.ReleaseProgram(program);
+    TRY(status);
+    session.kernels = reallocate(session.kernels, session.kernel_count + 1, sizeof(cl_kernel));
+    *result = session.kernels[session.kernel_count++] = kernel;
+    return check(cl.GetKernelWorkGroupInfo(kernel, session.device, CL_KERNEL_WORK_GROUP_SIZE,
+                                           sizeof *most_items, most_items, NULL),
+                 "asking for a kernel's limits");
+}
+
+static int allocate_memory(size_t bytes, void **memory)
+{
+    cl_int code = CL_SUCCESS;
+    *memory = cl.CreateBuffer(session.context, CL_MEM_READ_WRITE, bytes, NULL, &code);
+    return check(code, "allocating memory");
+}
+
+static void release_memory(void *memory)
+{
+    cl.ReleaseMemObject(memory);
+}
+
+static cl_int enqueue_copy(cl_mem memory, const struct copy *copy)
+{
+    cl_command_queue queue = session.copy_queue;
+    const size_t bytes = copy->rows * copy->row_bytes;
+    if (copy->rows == 1 || copy->pitch == copy->row_bytes)
+        return copy->to_device ? cl.EnqueueWriteBuffer(queue, memory, CL_TRUE, copy->offset, bytes,
+                                                       copy->host, 0, NULL, NULL)
+                               : cl.EnqueueReadBuffer(queue, memory, CL_TRUE, copy->offset, bytes,
+                                                      copy->host, 0, NULL, NULL);
+    const size_t there[3] = {copy->offset}, here[3] = {0};
+    const size_t region[3] = {copy->row_bytes, copy->rows, 1};
+    return copy->to_device
+               ? cl.EnqueueWriteBufferRect(queue, memory, CL_TRUE, there, here, region, 0, 0,
+                                           copy->pitch, 0, copy->host, 0, NULL, NULL)
+               : cl.EnqueueReadBufferRect(queue, memory, CL_TRUE, there, here, region, 0, 0,
+                                          copy->pitch, 0, copy->host, 0, NULL, NULL);
+}
+
+static int copy_memory(void *memory, const struct copy *copy)
+{
+    TRY(check(enqueue_copy(memory, copy), "copying"));
+    /* A blocking write may return before the bytes have reached the device. */
+    return check(cl.Finish(session.copy_queue), "finishing a copy");
+}
+
+static int launch_kernel(void *const memories[LAUNCH_BUFFERS], const struct launch *launch)
+{
+    for (cl_uint i = 0; i < LAUNCH_BUFFERS; i++)
+        TRY(check(cl.SetKernelArg(launch->kernel, i, sizeof(cl_mem), &memories[i]),
+                  "passing a buffer"));
+    for (cl_uint i = 0; i < launch->word_count; i++)
+        TRY(check(
+            cl.SetKernelArg(launch->kernel, LAUNCH_BUFFERS + i, sizeof(cl_uint), &launch->words[i]),
+            "passing a number"));
+    const size_t all[2] = {launch->groups[0] * launch->items[0],
+                           launch->groups[1] * launch->items[1]};
+    cl_event *event = &session.events[session.launched % LAUNCHES_IN_FLIGHT];
+    TRY(check(cl.EnqueueNDRangeKernel(session.kernel_queue, launch->kernel, 2, NULL, all,
+                                      launch->items, 0, NULL, event),
+              "starting a kernel"));
+    session.launched++;
+    return check(cl.Flush(session.kernel_queue), "starting a kernel");
+}
+
+int opencl_driver(const struct driver **driver)
+{
+    static const struct driver opencl = {
+        .open = open_session,
+        .close = close_session,
+        .build = build_kernel,
+        .allocate = allocate_memory,
+        .release = release_memory,
+        .copy = copy_memory,
+        .launch = launch_kernel,
+        .await = await_kernel,
+    };
+    *driver = &opencl;
+    return STATUS_OK;
+}
+#else
+int opencl_driver(const struct driver **driver)
+{
+    *driver = NULL;
+    return REFUSE("--device gpu: this lazylora was built without OpenCL's headers; install them "
+                  "(opencl-c-headers) and run 'make clean' and 'make', or use --device cpu");
+}
+#endif

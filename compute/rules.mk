@@ -1,0 +1,2 @@
+# The device's kernels are compiled in as source.
+$(BUILD)/objects/compute/device/programs.o: $(wildcard compute/device/*.cl)
