@@ -101,7 +101,7 @@ static struct tensor_table list_trunk(const struct checkpoint *checkpoint, uint6
     const size_t limit = tensor_dense_limit(shape);
     for (size_t number = 0; number < 2 * limit; number++) {
         struct tensor_id id;
-        if (!tensor_numbered(shape, number % limit, &id))
+        if (!tensor_numbered(shape, number < limit ? number : number - limit, &id))
             continue;
         AUTO_FREE char *name = tensor_id_name(shape, id);
         AUTO_FREE char *sums_name = text_printf("%s" TRUNK_SUM_SUFFIX, name);

@@ -68,6 +68,8 @@ void sums_read_list(const char *folder, json_t *sums, struct problems *problems)
         problem(problems, "%s", error_message());
         return;
     }
+    for (char *at = text; (at = strchr(at, '\r')); at++)
+        *at = at[1] == '\n' ? ' ' : '\n';
     char *rest = text + (strncmp(text, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0);
     const bool has_nul = strlen(text) != bytes;
     for (size_t number = 1; rest; number++) {

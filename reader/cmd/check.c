@@ -4,6 +4,7 @@
 #include "reader/care/deep.h"
 
 #include <inttypes.h>
+#include <unistd.h>
 
 static const struct flag FLAGS[] = {
     {"trunk", FLAG_PATH, "DIR", .environment = "LAZYLORA_TRUNK_DIR",
@@ -94,9 +95,12 @@ static int run(int argc, char **argv)
     } else {
         print_report(report, &problems);
     }
-    return problems.count
-               ? FAIL("the model has %zu problem%s", problems.count, problems.count == 1 ? "" : "s")
-               : STATUS_OK;
+    if (problems_status(&problems) == STATUS_OK)
+        return STATUS_OK;
+    if (isatty(
+            STDOUT_FILENO)) /* otherwise the list has gone elsewhere, and the message has it too */
+        error_set("the model has %zu problem%s", problems.count, problems.count == 1 ? "" : "s");
+    return STATUS_FAILED;
 }
 
 int main(int argc, char **argv)

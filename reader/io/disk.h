@@ -15,7 +15,7 @@ struct disk;
 
 /* Every transfer that is submitted comes back to `finished`, with its outcome. */
 int disk_open(const struct checkpoint *checkpoint, size_t index, const struct disk_options *options,
-              struct mailbox *finished, struct disk **disk);
+              struct mailbox *finished, struct disk **opened);
 /* Waits for the reads that have begun, and forgets the rest. */
 void disk_close(struct disk *disk);
 

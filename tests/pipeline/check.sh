@@ -9,7 +9,8 @@ fingerprint() { check --json "$@" | jq -r .fingerprint; }
 
 # finds COUNT FLAG...: the check fails with so many problems, which `said` then looks through.
 finds() {
-    refused 1 "has $1 problem" check "${@:2}"
+    refused 1 . check "${@:2}"
+    same "$(grep -vc '^read [0-9]* files' refused.out)" "$1"
 }
 said() { grep -Eq -- "$1" refused.out || fail "check did not say /$1/: $(cat refused.out)"; }
 
@@ -100,7 +101,7 @@ test_shards_may_be_dealt_and_copied_but_copies_must_agree() {
 test_deep_compares_sums_and_does_not_read_sound_files_twice() {
     copy_model model
     (cd model && sha256sum ./*.json && sha256sum -b model-0000[12]* && sha256sum --tag model-0000[345]*) |
-        sed 's/$/\r/' >SHA256SUMS
+        tr '\n' '\r' | sed 's/\r/\r\n/' >SHA256SUMS
     mv SHA256SUMS model
     spoil "$(shard model 3)" o_proj
     finds 1 --model model --deep

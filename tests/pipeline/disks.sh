@@ -65,6 +65,18 @@ test_shards_dealt_over_three_folders_give_the_same_bits() {
     refused 2 'one for each' "${TRAIN[@]}" --model third first second --max-read-rate 1M --max-read-rate 2M
 }
 
+test_a_unit_may_span_shards_on_different_disks() {
+    copy_model first small
+    mkdir second
+    sed -i 's/layers.1.input_layernorm/layers.2.input_layernorm/' "$(shard first 2)"
+    sed -i 's/layers.2.input_layernorm/layers.1.input_layernorm/' "$(shard first 3)"
+    "${TRAIN[@]}" --model first
+    mv run together
+    mv "$(shard first 3)" second
+    "${TRAIN[@]}" --model first second
+    cmp {run,together}/adapter/adapter_model.safetensors
+}
+
 test_a_scale_of_255_stops_the_run_before_any_update() {
     lazylora synth --out model --layers 2 --experts 4 --vocab 256
     truncate -s +5M "$(shard model 2)" # too large for the survey to read whole
