@@ -99,16 +99,17 @@ static void with_fixture(const char *name, void (*check)(void))
 static struct rows tensor(const char *prefix, const char *name)
 {
     AUTO_FREE char *key = text_printf("%s%s", prefix, name);
-    return json_object_get(fixture.root, key) ? fixture_tensor(&fixture, key) : NO_ROWS;
+    return fixture_tensor(&fixture, key);
 }
 
 static void load_weights(const char *prefix)
 {
     for (enum role role = 0; role < ROLE_COUNT; role++) {
         for (size_t i = 0; i < 2 && NAMES[role][i]; i++) {
-            const struct rows found = tensor(prefix, NAMES[role][i]);
-            if (!found.data)
+            AUTO_FREE char *key = text_printf("%s%s", prefix, NAMES[role][i]);
+            if (!json_object_get(fixture.root, key))
                 continue;
+            const struct rows found = fixture_tensor(&fixture, key);
             weights.vectors[role] = found.data;
             weights.matrices[role] =
                 (struct matrix){DTYPE_F32, found.data, NULL, found.count, found.width};
@@ -166,7 +167,7 @@ static struct rows moe(const char *prefix, struct rows x)
         expert_forward(&BLOCK, &room, &mlp, expert, &traffic);
     }
     const struct rows y = zeros(x.count, HIDDEN);
-    rms_norm(traffic.sums, traffic.sums, weights.vectors[ROLE_LATENT_NORM], SHAPE.epsilon);
+    rms_norm(traffic.sums, traffic.sums, weights.vectors[ROLE_LATENT_NORM], (float)SHAPE.epsilon);
     linear_forward(&BLOCK, ROLE_LATENT_UP, y, traffic.sums, 0);
     mlp_forward(&BLOCK, &mlp, ROLE_SHARED_GATE, y, x, PRODUCT_ADD);
     return y;
@@ -181,7 +182,7 @@ static struct rows mix(const char *prefix, const char *bank_name, struct rows st
         probe.data[i] *= direction.data[i];
     const size_t entries = bank.count / stream.count;
     const struct mix sources = {zeros(bank.count + stream.count, HIDDEN), entries + 1, stream.count,
-                                probe.data, SHAPE.epsilon};
+                                probe.data, (float)SHAPE.epsilon};
     for (size_t entry = 0; entry < entries; entry++)
         rows_copy(mix_source(&sources, entry, stream.count),
                   (struct rows){row_at(bank, entry), stream.count, HIDDEN, entries * HIDDEN});
@@ -235,14 +236,14 @@ static void check_layer(void)
 {
     const struct rows stream = tensor("", "in");
     struct rows x = mix("self_attention_res_", "block_residual_in", stream);
-    rms_norm(x, x, tensor("", "input_layernorm_weight").data, SHAPE.epsilon);
+    rms_norm(x, x, tensor("", "input_layernorm_weight").data, (float)SHAPE.epsilon);
     if (tensor("", "block_residual_out").count > tensor("", "block_residual_in").count)
         rows_clear(stream);
     rows_add(stream, json_is_true(json_object_get(fixture.root, "is_mla"))
                          ? mla("self_attn_", x)
                          : kda("self_attn_", x, NULL));
     x = mix("mlp_res_", "block_residual_out", stream);
-    rms_norm(x, x, tensor("", "post_attention_layernorm_weight").data, SHAPE.epsilon);
+    rms_norm(x, x, tensor("", "post_attention_layernorm_weight").data, (float)SHAPE.epsilon);
     rows_add(stream, moe("mlp_", x));
     fixture_expect(&fixture, "out", stream);
 }
