@@ -26,6 +26,9 @@ check      verify a checkpoint
 trunk      pack the dense weights into one file for a fast disk
 synth      generate a checkpoint with the real layout
 dump       write the hidden states, routing and gradients of one batch
+compare    hold a dump against the hidden states of another engine
+gradcheck  check the backward pass by finite differences
+evidence   bundle the records of a run, checksummed and without local paths
 bench      measure this machine, the kernels and a whole layer
 demo       fine-tune a tiny model, start to end'
 

@@ -91,6 +91,8 @@ static void describe(const struct job *job, enum isa isa, struct budget *budget)
          (budget->trains || text_equal(job->command, "dump")) && i < job->adapter_count; i++)
         budget->work.lowest_layer = size_min(budget->work.lowest_layer,
                                              adapter_first_layer(&job->adapters[i], &job->shape));
+    if (text_equal(job->command, "gradcheck"))
+        budget->work.lowest_layer = 0;
     describe_data(budget);
 
     /* A run that goes on has already taken some of the room that it needs. */
@@ -174,8 +176,9 @@ static int choose_layout(struct budget *budget)
         budget->layout.threads = field_size(job->settings, "threads");
         return fit_pool(budget) ? STATUS_OK : refuse_memory(budget);
     }
-    size_t batch = text_equal(job->command, "dump") ? budget->data_tokens
-                                                    : field_size(job->settings, "batch_tokens");
+    const bool is_one_batch =
+        text_equal(job->command, "dump") || text_equal(job->command, "gradcheck");
+    size_t batch = is_one_batch ? budget->data_tokens : field_size(job->settings, "batch_tokens");
     batch = batch ? batch : automatic_batch(budget);
     /* Held-out rows ride along as far as there is room; the rest get sweeps of their own. */
     for (size_t riding = size_min(budget->held_out_tokens, size_max(batch, SMALLEST_AUTO_BATCH));

@@ -18,6 +18,7 @@ enum {
     ROW_BYTES = 12,           /* the schedule */
     SLICE_BUFFERS = 8,        /* of optim, none larger than a layer's adapter */
     FILES_PER_LAYER = 12,     /* in scratch at once */
+    GRADCHECK_STREAMS = 6,    /* a probe, an output, a gradient and a variable on its line */
     READ_AHEAD_EXPERTS = 16,
 };
 
@@ -40,6 +41,10 @@ static size_t program_bytes(const struct workload *work, const struct layout *la
     bytes += size_min(SLICE_BUFFERS * exchange_bytes(job), 32000000);
     for (size_t i = 0; i < json_array_size(job->datasets); i++)
         bytes += ROW_BYTES * field_size(json_array_get(job->datasets, i), "rows");
+    if (text_equal(job->command, "gradcheck"))
+        bytes += 2 * exchange_bytes(job) + layout->sweep_tokens * sizeof(float) *
+                                               (GRADCHECK_STREAMS * work->shape.hidden +
+                                                work->shape.layers * work->shape.top_k);
     if (layout->state_sequences)
         bytes += (work->generated_sequences + 4) * work->shape.vocabulary * sizeof(float) +
                  layout->threads * kda_block_state_floats(&work->shape) * sizeof(float);

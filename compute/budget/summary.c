@@ -114,11 +114,9 @@ void summary_print_time(const struct budget *budget, FILE *out)
     work.label_share = 1;
     const struct time_bill token =
         demand_time(&work, &budget->speeds, (double)work.generated_sequences, budget->pool_bytes);
-    fprintf(out,
-            "The first token takes about %s and each further one %s, reading up to %s: %s for "
-            "%zu\n",
+    fprintf(out, "The first token takes about %s and each further one %s: %s for %zu tokens\n",
             quantity_seconds(first).text, quantity_seconds(token.seconds).text,
-            quantity_bytes(token.bytes_read).text,
+
             quantity_seconds(first + token.seconds * (double)later).text, work.generated_tokens);
 }
 

@@ -122,15 +122,9 @@ static int put_gradient(void *context, size_t adapter, size_t layer, size_t part
 static int put_losses(const struct dump *self)
 {
     const struct batch *batch = &self->engine->batch;
-    double total = 0;
-    size_t labels = 0;
-    for (size_t i = 0; i < batch->count; i++) {
-        total += batch->sequences[i].loss;
-        labels += batch->sequences[i].label_count;
-    }
     /* A loss stands at its label, one after the token that predicts it. */
     TRY(put(self, self->token_loss, 1, batch->losses, batch->tokens - 1));
-    return put(self, self->loss, 0, &(float){(float)(total / (double)labels)}, 1);
+    return put(self, self->loss, 0, &(float){(float)batch_mean_loss(batch)}, 1);
 }
 
 static int fill(struct dump *self)

@@ -9,6 +9,7 @@ int dump_job(struct engine *engine);
 int trace_job(struct engine *engine);
 int eval_job(struct engine *engine);
 int generate_job(struct engine *engine);
+int gradcheck_job(struct engine *engine);
 
 /* The adapter that a job without variants applies. */
 static inline int sole_adapter(const struct engine *engine)

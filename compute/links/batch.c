@@ -55,6 +55,17 @@ void batch_train_all(struct batch *batch)
     batch->trained_tokens = batch->tokens;
 }
 
+double batch_mean_loss(const struct batch *batch)
+{
+    double total = 0;
+    size_t labels = 0;
+    for (size_t i = 0; i < batch->count; i++) {
+        total += batch->sequences[i].loss;
+        labels += batch->sequences[i].label_count;
+    }
+    return total / (double)labels;
+}
+
 static bool rows_are_valid(const Lazylora__Batch *rows, size_t vocabulary, size_t max_tokens)
 {
     size_t tokens = 0;

@@ -34,6 +34,9 @@ void batch_repeat(struct batch *batch, int adapter);
 /* Marks all that has been added so far as wanting gradients. */
 void batch_train_all(struct batch *batch);
 
+/* Over all labels, once the head has run. */
+double batch_mean_loss(const struct batch *batch);
+
 /* What the reader sends: a training step's rows, or with step 0, rows in file order. */
 struct row_request {
     size_t dataset, step, first_row, max_tokens;

@@ -5,7 +5,7 @@
 
 static const size_t NO_GROUP = SIZE_MAX;
 
-static size_t largest_slice(const struct job *job, size_t adapter, size_t part)
+size_t exchange_slice_floats(const struct job *job, size_t adapter, size_t part)
 {
     size_t floats = 0;
     for (size_t layer = 0; layer < job->shape.layers; layer++)
@@ -18,8 +18,8 @@ size_t exchange_bytes(const struct job *job)
 {
     size_t floats = 0;
     for (size_t adapter = 0; adapter < job->adapter_count; adapter++)
-        floats += 2 * (largest_slice(job, adapter, SLICE_DENSE) +
-                       largest_slice(job, adapter, SLICE_EXPERTS));
+        floats += 2 * (exchange_slice_floats(job, adapter, SLICE_DENSE) +
+                       exchange_slice_floats(job, adapter, SLICE_EXPERTS));
     return floats * sizeof(float);
 }
 
@@ -34,7 +34,7 @@ int exchange_open(struct exchange *exchange, struct stage *stage)
         struct adapter_view *view = &exchange->views[adapter];
         view->spec = &job->adapters[adapter];
         for (size_t kind = 0; kind < SLICE_KINDS; kind++) {
-            const size_t floats = largest_slice(job, adapter, kind);
+            const size_t floats = exchange_slice_floats(job, adapter, kind);
             view->values[kind] = next;
             view->gradients[kind] = next + floats;
             next += 2 * floats;

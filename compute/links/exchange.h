@@ -23,6 +23,8 @@ struct exchange {
     void *context;
 };
 
+/* The largest of any layer, in whole pages. */
+size_t exchange_slice_floats(const struct job *job, size_t adapter, size_t part);
 /* The room at the start of the arena that the job's adapters need. */
 size_t exchange_bytes(const struct job *job);
 

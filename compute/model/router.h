@@ -13,7 +13,7 @@ static inline uint32_t route_expert(const float *route, size_t pick)
 /* The combining weight of one pick. */
 float route_weight(const struct shape *shape, const float *route, size_t pick);
 
-/* `logits` is room for a row of every expert for each row of x. */
+/* `logits` is room for a row of every expert for each row of x, and is left with the scores. */
 void router_forward(const struct block *block, struct rows routes, struct rows logits,
                     struct rows x);
 

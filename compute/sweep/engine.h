@@ -36,6 +36,7 @@ struct engine {
     size_t lowest_layer;  /* where the backward stops */
     bool input_gradients; /* go on to the gradient of that layer's input and bank */
     bool another_follows; /* the next sweep's first weights are worth reading ahead */
+    bool replays; /* layers run again: the embeddings are in scratch, and nothing is read ahead */
     bool resumable;
     struct rows logits; /* generation: the head fills a row for each sequence's last token */
 
@@ -48,6 +49,9 @@ struct engine {
 
     /* Called when a layer's forward is in scratch, `routes` and `norms`. May be NULL. */
     int (*after_forward)(void *context, size_t layer);
+    /* May change the routes of the tokens from `first`, given every expert's score. May be NULL. */
+    void (*after_routing)(void *context, size_t layer, size_t first, struct rows routes,
+                          struct rows scores);
     void *context;
 };
 

@@ -89,7 +89,7 @@ static void add_position(const struct engine *engine, struct unit_list *units, s
     const size_t layer = itinerary_layer(engine, position);
     switch (itinerary_phase(engine, position)) {
     case LAZYLORA__PHASE__PHASE_FORWARD:
-        if (layer == 0)
+        if (layer == 0 && !engine->replays)
             add_embedding(engine, units);
         unit_list_add(units, UNIT_ATTENTION, layer, 0);
         unit_list_add(units, UNIT_FEED, layer, 0);
@@ -107,6 +107,8 @@ static void add_position(const struct engine *engine, struct unit_list *units, s
 
 static void add_following(const struct engine *engine, struct unit_list *units, size_t position)
 {
+    if (engine->replays)
+        return;
     /* In generation, spare memory is better spent on keeping weights than on reading ahead. */
     const size_t last = position + (engine->logits.data ? 1 : POSITIONS_AHEAD),
                  end = itinerary_end(engine);

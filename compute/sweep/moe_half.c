@@ -96,6 +96,16 @@ static int find_sum_gradient(struct moe *self, const struct block *block, struct
     return STATUS_OK;
 }
 
+static void route(const struct moe *self, const struct block *block, struct chunk chunk,
+                  struct rows x)
+{
+    const struct engine *engine = self->engine;
+    const struct rows routes = in_chunk(self->traffic.routes, chunk);
+    router_forward(block, routes, self->logits, x);
+    if (engine->after_routing)
+        engine->after_routing(engine->context, self->layer, chunk.first, routes, self->logits);
+}
+
 static int enter(struct moe *self, struct chunk chunk)
 {
     const struct shape *shape = &self->engine->shape;
@@ -110,7 +120,7 @@ static int enter(struct moe *self, struct chunk chunk)
     if (self->backward)
         TRY(find_sum_gradient(self, &block, chunk));
     else
-        router_forward(&block, in_chunk(self->traffic.routes, chunk), self->logits, x);
+        route(self, &block, chunk, x);
     rows_clear(in_chunk(self->traffic.sums, chunk));
     profile_charge(ACTIVITY_ROUTING);
     return STATUS_OK;

@@ -44,7 +44,7 @@ static void retire_activations(struct engine *engine, size_t layer, bool keep_ba
 
 static int forward(struct engine *engine, size_t layer)
 {
-    if (layer == 0)
+    if (layer == 0 && !engine->replays)
         TRY(embedding_forward(engine));
     TRY(exchange_begin_layer(&engine->exchange, layer, 0));
     TRY(attention_half(engine, layer, false));

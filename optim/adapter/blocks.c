@@ -127,19 +127,25 @@ uint64_t block_checksum(const struct block *block, size_t step, const float *val
     return XXH3_64bits_withSeed(values, count * sizeof *values, XXH3_64bits(place, sizeof place));
 }
 
+void block_randomise(const struct adapter *adapter, const struct block *block, uint64_t seed,
+                     float *values)
+{
+    const bool is_b = block->factor == FACTOR_B;
+    const uint64_t place[] = {seed + is_b, block->layer, block->part, block->role, block->first};
+    uint64_t state = XXH3_64bits(place, sizeof place);
+    const size_t inputs = role_extent(adapter->shape, block->layer, block->role).columns;
+    const double bound = is_b ? 0.25 / sqrt((double)adapter->spec.rank) : 1 / sqrt((double)inputs);
+    for (size_t i = 0; i < block->count; i++)
+        values[i] = (float)((2 * random_unit(&state) - 1) * bound);
+}
+
 void block_initialise(const struct adapter *adapter, const struct block *block, uint64_t seed,
                       float *values)
 {
-    if (block->factor == FACTOR_B) {
+    if (block->factor == FACTOR_B)
         memset(values, 0, block->count * sizeof *values);
-        return;
-    }
-    const uint64_t place[] = {seed, block->layer, block->part, block->role, block->first};
-    uint64_t state = XXH3_64bits(place, sizeof place);
-    const size_t inputs = role_extent(adapter->shape, block->layer, block->role).columns;
-    const double bound = 1 / sqrt((double)inputs);
-    for (size_t i = 0; i < block->count; i++)
-        values[i] = (float)((2 * random_unit(&state) - 1) * bound);
+    else
+        block_randomise(adapter, block, seed, values);
 }
 
 bool floats_are_finite(const float *values, size_t count)

@@ -63,6 +63,9 @@ static inline size_t block_group(const struct block *block)
 /* It covers the block's place and the step too, so that stale or misplaced data never passes. */
 uint64_t block_checksum(const struct block *block, size_t step, const float *values, size_t count);
 
+/* A as below, and a small B, so that both have a gradient. */
+void block_randomise(const struct adapter *adapter, const struct block *block, uint64_t seed,
+                     float *values);
 /* A is uniform in +-1 / sqrt(inputs), whatever else the adapter covers. B is zero. */
 void block_initialise(const struct adapter *adapter, const struct block *block, uint64_t seed,
                       float *values);

@@ -70,7 +70,7 @@ static int check_typed_number(const json_t *settings, const char *key, const cha
 static int check_typed_targets(const json_t *settings, const struct adapter *adapter)
 {
     const struct shape *shape = adapter->shape;
-    const bool has_layers = flags_given(settings, "layers");
+    const bool has_layers = flags_given(settings, "layers") && field_text(settings, "layers");
     const bool has_targets = flags_given(settings, "targets");
     struct layer_range range;
     TRY(layers_parse(field_text(settings, "layers"), shape, &range));
@@ -221,7 +221,8 @@ int adapt_job(struct job *job)
     for (size_t i = 0; i < json_array_size(variants); i++)
         TRY(add_variant(job, json_string_value(json_array_get(variants, i)), adapters));
     json_auto_t *record = json_object();
-    if (!json_array_size(variants) && (will_train(job) || field_text(job->settings, "adapter")))
+    if (!json_array_size(variants) && (will_train(job) || text_equal(job->command, "gradcheck") ||
+                                       field_text(job->settings, "adapter")))
         TRY(add_adapter(job, job->settings, record, adapters));
     json_object_set(job->root, "adapters", adapters);
     return STATUS_OK;

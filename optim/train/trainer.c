@@ -183,6 +183,12 @@ static int prune(const struct trainer *trainer)
                          field_size(settings, "keep"));
 }
 
+/* gradcheck makes up an adapter if it is given none. */
+static bool is_stand_in(const struct job *job)
+{
+    return text_equal(job->command, "gradcheck") && !field_text(job->settings, "adapter");
+}
+
 int trainer_open(struct trainer *trainer, const struct job *job, struct listener listener)
 {
     *trainer = (struct trainer){job, listener,
@@ -191,7 +197,8 @@ int trainer_open(struct trainer *trainer, const struct job *job, struct listener
         trainee_init(&trainer->trainees[i], job, i);
     if (!job_trains(job)) {
         for (size_t i = 0; i < job->adapter_count; i++)
-            TRY(open_source(&trainer->trainees[i], &trainer->trainees[i].source, false));
+            if (!is_stand_in(job))
+                TRY(open_source(&trainer->trainees[i], &trainer->trainees[i].source, false));
         return STATUS_OK;
     }
     if (!job->adapter_count)
@@ -225,6 +232,8 @@ int trainer_fetch(struct trainer *trainer, size_t adapter, size_t layer, size_t 
         float *target = values + block.part_offset;
         if (job_trains(trainer->job))
             TRY(stop_if_damaged(checkpoint_read_values(&trainee->current, &block, target)));
+        else if (is_stand_in(trainer->job))
+            block_randomise(&trainee->adapter, &block, field_size(trainee->record, "seed"), target);
         else
             TRY(adapter_file_read(&trainee->source, &block, target));
     }

@@ -192,6 +192,8 @@ int draft_from_arguments(int argc, char **argv, json_t **draft)
     if (!field_size(settings, "threads"))
         field_set_size(settings, "threads", usable_cores());
     json_auto_t *protocol = NULL;
+    if (text_equal(name, "gradcheck"))
+        TRY(settle_gradcheck(settings));
     if (text_equal(name, "generate"))
         TRY(settle_generate(settings));
     TRY(text_equal(name, "eval") ? settle_eval(argc, argv, settings, &protocol)

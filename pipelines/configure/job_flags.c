@@ -153,6 +153,24 @@ static const struct flag GENERATE_FLAGS[] = {
     {0},
 };
 
+static const struct flag GRADCHECK_FLAGS[] = {
+    {"layers", FLAG_TEXT, "LIST",
+     .help = "layers to check, such as 0,3,12-13 (default: each, and then the model as a whole)"},
+    {"data", FLAG_PATH, "FILE", .repeats = true,
+     .help = "take the tokens from here (default: random ones)"},
+    {"max-tokens", FLAG_INTEGER, "N", .fallback = "8", .least = 2, .most = 4096,
+     .help = "tokens to take; with few, a real layer's experts stay in memory"},
+    {"targets", FLAG_TEXT, "LIST", .fallback = "default",
+     .help = "the modules of the random adapter that is used without --adapter"},
+    {"tolerance", FLAG_REAL, "X", .fallback = "1e-3",
+     .help = "the largest relative error that passes"},
+    {"seed", FLAG_INTEGER, "N", .fallback = "0", .help = "for tokens, adapter and directions"},
+    {"spoil", FLAG_SWITCH,
+     .help = "take a tenth off every fourth value of each gradient, to see the check fail"},
+    {"out", FLAG_PATH, "FILE", .help = "also write the table here"},
+    {0},
+};
+
 static const struct flag BENCH_FLAGS[] = {
     {"part", FLAG_CHOICE, "products|layer|mla|head", .repeats = true,
      .help = "what to time (default: products and layer). A layer takes 19 GB of disk meanwhile"},
@@ -191,6 +209,10 @@ static const struct command COMMANDS[] = {
     {"lazylora generate", "Continues texts or answers messages. Prompts share every sweep.",
      "lazylora generate --model tiny --adapter my-run/adapter --compare --chat --prompt 'Hello!'",
      .tables = {MODEL_FLAGS, GENERATE_FLAGS, MACHINE_FLAGS}},
+    {"lazylora gradcheck",
+     "Checks the backward pass against central differences, in fp32, on any checkpoint.",
+     "lazylora gradcheck --model /mnt/usb/Kimi-K3 --layers 0,1,3,12 --out gradcheck.txt",
+     .tables = {MODEL_FLAGS, GRADCHECK_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
     {"lazylora bench",
      "Measures the processor's peak and the disk, and the kernels and a whole layer against them.",
      "lazylora bench --part layer --tokens 8192 --profile", .tables = {BENCH_FLAGS, MACHINE_FLAGS}},

@@ -6,7 +6,9 @@
 #include "proto/files.h"
 #include "proto/job.h"
 
-enum { FILE_LIMIT = 4096, ADAPTER_DEPTH = 3 /* RUN/variants/NAME/adapter */ };
+#include <ctype.h>
+
+enum { FILE_LIMIT = 4096, STAND_IN_RANK = 4, ADAPTER_DEPTH = 3 /* RUN/variants/NAME/adapter */ };
 
 static const char *as_typed(int argc, char **argv, const char *path)
 {
@@ -123,6 +125,44 @@ int settle_generate(const json_t *settings)
     if (flags_given(settings, "top_p") && field_real(settings, "top_p") < 1 &&
         field_real(settings, "temperature") == 0)
         warning("--top-p does nothing without a --temperature above 0");
+    return STATUS_OK;
+}
+
+static int choose_layers(const char *list, json_t *layers)
+{
+    bool chosen[LAYER_LIMIT] = {0};
+    for (const char *at = list;; at++) {
+        char *end = NULL;
+        const unsigned long first = strtoul(at, &end, 10);
+        const bool is_range = *end == '-' && isdigit((unsigned char)end[1]);
+        const unsigned long last = is_range ? strtoul(end + 1, &end, 10) : first;
+        if (!isdigit((unsigned char)*at) || first > last || last >= LAYER_LIMIT ||
+            (*end && *end != ','))
+            return REFUSE("--layers takes a list of layers such as 0,3,12-13, not '%s'", list);
+        for (size_t layer = first; layer <= last; layer++)
+            chosen[layer] = true;
+        if (!*(at = end))
+            break;
+    }
+    for (json_int_t layer = 0; layer < LAYER_LIMIT; layer++)
+        if (chosen[layer])
+            json_array_append_new(layers, json_integer(layer));
+    return STATUS_OK;
+}
+
+int settle_gradcheck(json_t *settings)
+{
+    if (text_equal(field_text(settings, "precision"), "bf16") ||
+        text_equal(field_text(settings, "activations"), "bf16"))
+        return REFUSE("bf16 rounds away the differences that gradcheck takes; leave it out");
+    json_object_update_new(settings, json_pack("{s:s, s:i, s:f, s:i}", "precision", "fp32", "rank",
+                                               STAND_IN_RANK, "alpha", 2.0 * STAND_IN_RANK,
+                                               "expert_groups", 1));
+    if (!field_text(settings, "layers"))
+        return STATUS_OK;
+    json_object_set_new(settings, "checked_layers", json_array());
+    TRY(choose_layers(field_text(settings, "layers"), json_object_get(settings, "checked_layers")));
+    json_object_del(settings, "layers");
     return STATUS_OK;
 }
 

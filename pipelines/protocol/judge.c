@@ -96,6 +96,8 @@ static int keep_in_run(const struct job *job, const char *run, json_t *lines)
     char date[32] = "";
     struct tm parts;
     strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &parts));
+    json_object_del(job->settings, "reader"); /* shell commands do not belong in evidence */
+    json_object_del(job->settings, "on_disk_away");
     const json_t *adapter = json_array_get(json_object_get(job->root, "adapters"), 0);
     json_auto_t *record = json_pack(
         "{s:i, s:s, s:s, s:s?, s:s?, s:s?, s:O, s:O}", "format", EVALUATION_FORMAT, "version",

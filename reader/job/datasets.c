@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/files.h"
+#include "proto/tokens.h"
 #include "reader/job/overlap.h"
 #include "reader/job/prompts.h"
 #include "reader/job/texts.h"
@@ -100,6 +101,22 @@ static int add_prompts(struct job *job)
     return STATUS_OK;
 }
 
+static int add_random_row(struct job *job)
+{
+    const size_t count = field_size(job->settings, "max_tokens");
+    uint64_t random = field_size(job->settings, "seed");
+    AUTO_FREE int32_t *ids = allocate(count, sizeof *ids);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = (int32_t)(random_next(&random) % job->shape.vocabulary);
+    AUTO_FREE char *path = job_dataset_path(job, 0);
+    struct token_writer *writer = NULL;
+    TRY(token_writer_open(path, &writer));
+    json_array_append_new(job->datasets,
+                          json_pack("{s:s, s:i, s:i, s:i}", "purpose", "input", "rows", 1, "tokens",
+                                    (int)count, "longest", (int)count));
+    return token_writer_finish(writer, token_writer_add(writer, ids, ids, count, 0, 0), NULL);
+}
+
 /* A protocol cannot be corrected once training has begun, so its texts are tried first. */
 static int try_protocol(const struct job *job, const json_t *protocol)
 {
@@ -141,6 +158,8 @@ static int add_datasets(struct job *job)
     }
     if (text_equal(job->command, "eval"))
         return add_evaluated(job, data);
+    if (text_equal(job->command, "gradcheck"))
+        return data ? add_dataset(job, data, "input", DATA_TRACE) : add_random_row(job);
     if (text_equal(job->command, "generate"))
         return add_prompts(job);
     if (data)

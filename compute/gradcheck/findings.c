@@ -1,0 +1,87 @@
+#include "compute/gradcheck/findings.h"
+
+#include "proto/base.h"
+#include "proto/fields.h"
+#include "proto/files.h"
+
+#include <math.h>
+
+/* Takes over both forms of the line, and prints one. `json` may be NULL. */
+static int put(struct findings *self, char *text, json_t *json)
+{
+    AUTO_FREE char *owned = text,
+                   *spelled = json_dumps(json, JSON_COMPACT | JSON_REAL_PRECISION(9));
+    json_decref(json);
+    const char *line = field_true(self->settings, "json") ? spelled : owned;
+    if (!line)
+        return STATUS_OK;
+    progress_clear(&self->progress);
+    if (puts(line) == EOF || fflush(stdout) != 0)
+        return FAIL("cannot write to standard output: %m");
+    if (self->file && (fprintf(self->file, "%s\n", line) < 0 || fflush(self->file) != 0))
+        return file_cannot_write(field_text(self->settings, "out"));
+    return STATUS_OK;
+}
+
+int findings_open(struct findings *self, const json_t *settings)
+{
+    const char *path = field_text(settings, "out");
+    *self = (struct findings){settings, path ? fopen(path, "we") : NULL,
+                              .progress = progress_start("gradcheck")};
+    if (path && !self->file)
+        return REFUSE("cannot write %s: %m; choose another --out", path);
+    return put(self,
+               text_printf("%-5s  %-50s  %13s  %13s  %7s  %7s  %5s", "layer", "variable",
+                           "backward", "differences", "error", "step", "flips"),
+               NULL);
+}
+
+int findings_add(struct findings *self, int layer, const char *variable,
+                 const struct comparison *comparison)
+{
+    const bool agrees = comparison->error <= field_real(self->settings, "tolerance");
+    self->count++;
+    self->failed += !agrees;
+    self->flipped += comparison->flips > 0;
+    self->worst = fmax(self->worst, comparison->error);
+
+    json_t *row =
+        json_pack("{s:o, s:s, s:b}", "layer", layer < 0 ? json_null() : json_integer(layer),
+                  "variable", variable, "agrees", agrees);
+    field_set_real(row, "analytic", comparison->analytic);
+    field_set_real(row, "numeric", comparison->numeric);
+    field_set_real(row, "error", comparison->error);
+    field_set_real(row, "step", comparison->step);
+    field_set_size(row, "flips", comparison->flips);
+    AUTO_FREE char *place = layer < 0 ? text_printf("all") : text_printf("%d", layer);
+    return put(self,
+               text_printf("%-5s  %-50s  %13.6e  %13.6e  %7.1e  %7.1e  %5zu%s", place, variable,
+                           comparison->analytic, comparison->numeric, comparison->error,
+                           comparison->step, comparison->flips, agrees ? "" : "  WRONG"),
+               row);
+}
+
+static int put_summary(struct findings *self)
+{
+    const double tolerance = field_real(self->settings, "tolerance");
+    json_t *summary = json_pack("{s:b, s:f}", "passed", !self->failed, "tolerance", tolerance);
+    field_set_size(summary, "checks", self->count);
+    field_set_size(summary, "failed", self->failed);
+    field_set_size(summary, "checks_with_flips", self->flipped);
+    field_set_real(summary, "worst_error", self->worst);
+    return put(self,
+               text_printf("%s: %zu of %zu checks agree to %g; the worst error is %.1e. In %zu, "
+                           "routing was held against a flip.",
+                           self->failed ? "FAILED" : "Passed", self->count - self->failed,
+                           self->count, tolerance, self->worst, self->flipped),
+               summary);
+}
+
+int findings_close(struct findings *self, int status)
+{
+    progress_clear(&self->progress);
+    status = status == STATUS_OK ? put_summary(self) : status;
+    if (self->file)
+        fclose(self->file);
+    return status;
+}

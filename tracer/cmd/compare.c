@@ -1,0 +1,112 @@
+#include "proto/base.h"
+#include "proto/fields.h"
+#include "proto/flags.h"
+#include "proto/progress.h"
+#include "proto/shape.h"
+#include "tracer/dumps/agreement.h"
+
+#include <math.h>
+#include <stdio.h>
+
+static const struct flag FLAGS[] = {
+    {"min-cosine", FLAG_REAL, "X", .fallback = "0.999", .most = 1,
+     .help = "the least cosine at which a layer agrees"},
+    {"max-error", FLAG_REAL, "X", .fallback = "0.05",
+     .help = "the largest relative L2 error at which a layer agrees"},
+    {"json", FLAG_SWITCH, .help = "print a line of JSON for each layer"},
+    {0},
+};
+
+static const struct command COMMAND = {
+    "lazylora compare",
+    "Compares a file of 'lazylora dump' with another engine's hidden states, layer by layer:\n"
+    "a safetensors file with hidden.N, or a folder of kimi-k3-in-c's h_layer_NNN.bin.",
+    "lazylora compare ours.safetensors theirs/",
+    "OURS THEIRS...",
+    {FLAGS}};
+
+static double figure(const json_t *measures, const char *key)
+{
+    return json_is_number(json_object_get(measures, key)) ? field_real(measures, key) : NAN;
+}
+
+static int measure_layers(const struct dump *ours, const struct dump *theirs, json_t *layers)
+{
+    size_t unmatched = 0, last = 0;
+    for (size_t layer = 0; layer < LAYER_LIMIT; layer++) {
+        unmatched += dump_has_layer(ours, layer) != dump_has_layer(theirs, layer);
+        last = dump_has_layer(ours, layer) ? layer : last;
+    }
+    struct progress progress = progress_start("compare");
+    for (size_t layer = 0; layer <= last; layer++) {
+        if (!dump_has_layer(ours, layer) || !dump_has_layer(theirs, layer))
+            continue;
+        progress_update(&progress, (double)layer / (double)(last + 1), NULL);
+        json_t *measures = NULL;
+        const int status = agreement_of_layer(ours, theirs, layer, &measures);
+        progress_clear(&progress);
+        TRY(status);
+        json_array_append_new(layers, measures);
+    }
+    if (!json_array_size(layers))
+        return REFUSE("%s and %s have no layer in common; each needs tensors named hidden.N, or "
+                      "files named h_layer_NNN.bin",
+                      ours->path, theirs->path);
+    if (unmatched)
+        warning("%zu layer%s in only one of the two, and left out", unmatched,
+                unmatched == 1 ? " is" : "s are");
+    return STATUS_OK;
+}
+
+static void print_layer(const json_t *measures, bool as_json)
+{
+    AUTO_FREE char *json = json_dumps(measures, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    if (as_json)
+        puts(json);
+    else
+        printf("%5zu  %12.9f  %12.9f  %10.3e  %10.3e  %12.6g  %12.6g%s\n",
+               field_size(measures, "layer"), figure(measures, "cosine"),
+               figure(measures, "worst_token_cosine"), figure(measures, "largest_difference"),
+               figure(measures, "relative_error"), figure(measures, "our_spread"),
+               figure(measures, "their_spread"), field_true(measures, "agrees") ? "" : "  DIFFERS");
+}
+
+static int report(const json_t *layers, const json_t *flags)
+{
+    const bool as_json = field_true(flags, "json");
+    if (!as_json)
+        printf("%5s  %12s  %12s  %10s  %10s  %12s  %12s\n", "layer", "cosine", "worst token",
+               "max diff", "rel error", "our spread", "their spread");
+    const json_t *first_apart = NULL;
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        json_t *measures = json_array_get(layers, i);
+        const bool agrees = figure(measures, "cosine") >= field_real(flags, "min_cosine") &&
+                            figure(measures, "relative_error") <= field_real(flags, "max_error");
+        json_object_set_new(measures, "agrees", json_boolean(agrees));
+        first_apart = first_apart || agrees ? first_apart : measures;
+        print_layer(measures, as_json);
+    }
+    if (first_apart)
+        return FAIL("the engines part at layer %zu", field_size(first_apart, "layer"));
+    if (!as_json)
+        printf("All %zu layers agree.\n", json_array_size(layers));
+    return STATUS_OK;
+}
+
+static int run(int argc, char **argv)
+{
+    json_auto_t *flags = NULL, *layers = json_array();
+    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    if (!flags_operand(flags, 1) || flags_operand(flags, 2))
+        return REFUSE("name two dumps, ours and then theirs; see 'lazylora compare --help'");
+    __attribute__((cleanup(dump_close))) struct dump ours = {.fd = -1}, theirs = {.fd = -1};
+    TRY(dump_open(flags_operand(flags, 0), &ours));
+    TRY(dump_open(flags_operand(flags, 1), &theirs));
+    TRY(measure_layers(&ours, &theirs, layers));
+    return report(layers, flags);
+}
+
+int main(int argc, char **argv)
+{
+    return error_finish(run(argc, argv));
+}
