@@ -150,6 +150,7 @@ test_a_reader_that_does_not_serve() {
     local dump=(timeout 20 lazylora dump "${inputs[@]}" --out dump)
     refused 2 'the reader stage failed' "${dump[@]}" --reader no-such-reader
     refused 2 'unknown flag --late' "${dump[@]}" --reader 'lazylora-mock-reader --late'
+    refused 1 'the reader stage' "${dump[@]}" --reader true
     nothing_is_left
     [[ ! -e dump && ! -e dump.partial ]]
 }
