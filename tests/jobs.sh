@@ -18,3 +18,31 @@ least_memory() {
     refused 2 'the least that would do is --memory [0-9]+M' "$@" --memory 1M
     grep -Eo -- '--memory [0-9]+M' refused.err | cut -d' ' -f2
 }
+
+dump_case() { lazylora dump "${inputs[@]}" --adapter "$golden/adapter" --precision fp32 "$@"; }
+
+train_case() {
+    local recipe
+    read -ra recipe < <(jq -r '.training | "--steps \(.steps) --warmup \(.warmup) --lr \(.peak_lr)"
+        + " --weight-decay \(.weight_decay) --clip \(.max_grad_norm)"' "$golden/case.json")
+    lazylora train "${inputs[@]}" --adapter "$golden/adapter" --precision fp32 \
+        --batch-tokens 4096 "${recipe[@]}" "$@"
+}
+
+# dump_matches FILE FLAG...
+dump_matches() {
+    dump_case --out "$@"
+    match --case "$golden" "$1"
+}
+
+# training_matches RUN FLAG...
+training_matches() {
+    train_case --run "$@"
+    match --case "$golden" "$1/adapter"
+    # shellcheck disable=SC2016  # jq's variables
+    holds "$1/metrics.jsonl" '$case[0] as {$steps, $tolerances}
+        | def near($key; $limit): (.[0][$key] / .[1][$key] - 1 | fabs) <= $limit;
+        length == ($steps | length) and ([., $steps] | transpose | all(near("lr"; 1e-9)
+            and near("loss"; $tolerances.step_loss) and near("grad_norm"; $tolerances.grad_norm)))' \
+        --slurpfile case "$golden/case.json"
+}

@@ -16,6 +16,6 @@ $(BUILD)/units/compute: $(EMULATED)
 
 $(BUILD)/tools/faulty_disk: LDLIBS += -lfuse3
 
-# A library to preload, so it is never sanitized.
-$(BUILD)/tools/faulty_writes: tests/tools/faulty_writes.c
+# Libraries to preload, so they are never sanitized.
+$(BUILD)/tools/faulty_writes $(BUILD)/tools/faulty_device: $(BUILD)/tools/%: tests/tools/%.c
 	@mkdir -p $(@D) && $(CC) $(LANGUAGE) -O2 $(WARNINGS) -shared -fPIC $< -o $@

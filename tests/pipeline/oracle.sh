@@ -9,34 +9,6 @@ source "$(dirname "$0")/../jobs.sh"
 ALL_CASES=(small deep groups kimi_linear odd every_module)
 SMALL_CHUNKS=(--chunk-tokens 7 --head-rows 37)
 
-dump_case() { lazylora dump "${inputs[@]}" --adapter "$golden/adapter" --precision fp32 "$@"; }
-
-train_case() {
-    local recipe
-    read -ra recipe < <(jq -r '.training | "--steps \(.steps) --warmup \(.warmup) --lr \(.peak_lr)"
-        + " --weight-decay \(.weight_decay) --clip \(.max_grad_norm)"' "$golden/case.json")
-    lazylora train "${inputs[@]}" --adapter "$golden/adapter" --precision fp32 \
-        --batch-tokens 4096 "${recipe[@]}" "$@"
-}
-
-# dump_matches FILE FLAG...
-dump_matches() {
-    dump_case --out "$@"
-    match --case "$golden" "$1"
-}
-
-# training_matches RUN FLAG...
-training_matches() {
-    train_case --run "$@"
-    match --case "$golden" "$1/adapter"
-    # shellcheck disable=SC2016  # jq's variables
-    holds "$1/metrics.jsonl" '$case[0] as {$steps, $tolerances}
-        | def near($key; $limit): (.[0][$key] / .[1][$key] - 1 | fabs) <= $limit;
-        length == ($steps | length) and ([., $steps] | transpose | all(near("lr"; 1e-9)
-            and near("loss"; $tolerances.step_loss) and near("grad_norm"; $tolerances.grad_norm)))' \
-        --slurpfile case "$golden/case.json"
-}
-
 # every_case_matches ISA CPU_FLAG
 every_case_matches() {
     [[ -z ${2-} ]] || grep -qw "$2" /proc/cpuinfo || skip "this processor has no $2"

@@ -1,0 +1,151 @@
+/* The device's arithmetic against the portable kernels, on whatever OpenCL device is here. */
+#include "compute/device/device.h"
+#include "compute/device/offload.h"
+#include "compute/device/trial.h"
+#include "proto/base.h"
+
+#include <criterion/criterion.h>
+#include <math.h>
+
+TestSuite(device, .timeout = 300);
+
+enum { ROOMY = 100000000, TIGHT = 100000, PRODUCTS = 64, TRIALS = 80 };
+
+static struct driver real;
+
+/* Only the lack of a device skips: one that fails its self-test fails the test. */
+static struct driver real_driver(void)
+{
+    const struct driver *driver = NULL;
+    struct device_facts facts;
+    if (opencl_driver(&driver) != STATUS_OK || driver->open(NULL, &facts) != STATUS_OK)
+        cr_skip_test("%s", error_message());
+    driver->close();
+    kernels_start(ISA_PORTABLE, 1);
+    return real = *driver;
+}
+
+static int start(const struct driver *driver, size_t memory)
+{
+    json_auto_t *settings = json_pack("{s:I}", "gpu_memory", (json_int_t)memory);
+    return offload_start_with(driver, &(struct job){.settings = settings});
+}
+
+static size_t random_size(uint64_t *seed, size_t most, size_t grain)
+{
+    return round_up(1 + random_next(seed) % (random_next(seed) % 4 ? most : 9), grain);
+}
+
+static struct trial random_trial(uint64_t number)
+{
+    static const enum dtype types[] = {DTYPE_MXFP4, DTYPE_BF16, DTYPE_F16, DTYPE_F32};
+    uint64_t seed = number;
+    struct trial trial = {random_next(&seed), types[number % 4], .options = number / 4 % 8,
+                          .is_mlp = number >= PRODUCTS};
+    if (trial.is_mlp) /* which has no use for the first option */
+        trial.options <<= 1;
+    const size_t grain = trial.dtype == DTYPE_MXFP4 ? MXFP4_GROUP : 1;
+    trial.tokens = random_size(&seed, number % 9 ? 140 : 700, 1);
+    trial.rows = random_size(&seed, 160, trial.is_mlp ? grain : 1);
+    trial.columns = random_size(&seed, 160, grain);
+    return trial;
+}
+
+static int open_small(const char *choice, struct device_facts *facts)
+{
+    TRY(real.open(choice, facts));
+    facts->group_items = size_min(facts->group_items, 128);
+    facts->largest_buffer = 4000;
+    return STATUS_OK;
+}
+
+static void expect_close(const struct trial *trial, struct trial_result actual,
+                         struct trial_result expected)
+{
+    /* In an MLP, a last bit can tip the next product's rounding to bf16. */
+    const double tolerance = trial->is_mlp && trial->options & PRODUCT_BF16 ? 2e-2 : 2e-5;
+    const double error = trial_error(actual, expected);
+    cr_assert(error <= tolerance, "%g with %s, options %u, %zu tokens by [%zu, %zu]", error,
+              dtype_name(trial->dtype), trial->options, trial->tokens, trial->rows, trial->columns);
+}
+
+Test(device, matches_the_portable_kernels_with_the_same_bits_in_any_tiling)
+{
+    struct driver driver = real_driver();
+    struct trial trials[TRIALS];
+    struct trial_result results[TRIALS];
+    for (size_t i = 0; i < TRIALS; i++) {
+        trials[i] = random_trial(i);
+        results[i] = trial_run(&trials[i]);
+    }
+
+    cr_assert_eq(start(&driver, ROOMY), STATUS_OK, "%s", error_message());
+    for (size_t i = 0; i < TRIALS; i++) {
+        const struct trial_result actual = trial_run(&trials[i]);
+        cr_assert_eq(offload_status(), STATUS_OK, "%s", error_message());
+        expect_close(&trials[i], actual, results[i]);
+        free(results[i].values);
+        results[i] = actual;
+    }
+    cr_assert_gt(device_counts().peak_bytes, 10 * TIGHT);
+    offload_stop();
+
+    driver.open = open_small;
+    cr_assert_eq(start(&driver, TIGHT), STATUS_OK, "%s", error_message());
+    for (size_t i = 0; i < TRIALS; i++) {
+        const struct trial_result tiled = trial_run(&trials[i]);
+        cr_assert_eq(offload_status(), STATUS_OK, "%s", error_message());
+        cr_assert_arr_eq(tiled.values, results[i].values, tiled.count * sizeof(float), "%zu", i);
+        free(tiled.values);
+        free(results[i].values);
+    }
+    cr_assert_leq(device_counts().peak_bytes, TIGHT);
+    offload_stop();
+}
+
+Test(device, decodes_every_code_at_every_scale_and_forgets_a_weight)
+{
+    enum { SCALES = 256, LEAST_NORMAL = 2, LARGEST_FINITE = 252 };
+    const struct driver driver = real_driver();
+    cr_assert_eq(start(&driver, ROOMY), STATUS_OK, "%s", error_message());
+    static float identity[MXFP4_GROUP][MXFP4_GROUP], y[MXFP4_GROUP][SCALES];
+    uint8_t codes[SCALES][MXFP4_GROUP / 2], scales[SCALES];
+    const struct matrix weight = {DTYPE_MXFP4, codes, scales, SCALES, MXFP4_GROUP};
+    for (size_t i = 0; i < MXFP4_GROUP; i++)
+        identity[i][i] = 1;
+    for (size_t round = 0; round < 2; round++) {
+        for (size_t row = 0; row < SCALES; row++) {
+            scales[row] = row;
+            for (size_t i = 0; i < MXFP4_GROUP / 2; i++)
+                codes[row][i] = (i + round) % 16 | (15 - i) << 4;
+        }
+        offload_product(rows_of(y[0], MXFP4_GROUP, SCALES),
+                        rows_of(identity[0], MXFP4_GROUP, MXFP4_GROUP), &weight, 0);
+        offload_forget(&weight);
+        /* A GPU may flush denormals. What overflows must not come out finite. */
+        for (size_t row = LEAST_NORMAL; row < SCALES; row++) {
+            float values[MXFP4_GROUP];
+            matrix_row(values, &weight, row);
+            for (size_t i = 0; i < MXFP4_GROUP; i++)
+                cr_assert(row > LARGEST_FINITE ? !isfinite(y[i][row]) : y[i][row] == values[i]);
+        }
+    }
+    offload_stop();
+}
+
+static int copy_with_a_wrong_bit(void *memory, const struct copy *copy)
+{
+    TRY(real.copy(memory, copy));
+    if (!copy->to_device)
+        ((uint8_t *)copy->host)[2] ^= 0x10;
+    return STATUS_OK;
+}
+
+Test(device, is_refused_when_it_computes_wrongly)
+{
+    struct driver driver = real_driver();
+    driver.copy = copy_with_a_wrong_bit;
+    cr_assert_eq(start(&driver, ROOMY), STATUS_BAD_INPUT);
+    cr_assert(strstr(error_message(), "differs from the processor"), "%s", error_message());
+    cr_assert_not(offload_is_on());
+}
