@@ -14,9 +14,13 @@ remove_abandoned() {
     local path pid
     for path in "$1"/lazylora-"$2".*.*; do
         pid=${path%.*} pid=${pid##*.}
-        [[ -O $path && ! -L $path && ! -e /proc/$pid ]] || continue
-        flock -n "$path" rm -rf "$path" 2>/dev/null || true
-    done
+        [[ -O $path && ! -L $path ]] || continue
+        if [[ ! -e /proc/$pid ]]; then
+            flock -w 2 "$path" rm -rf "$path" || true # its children may still be dying
+        elif [[ $(ls -A "$path") ]]; then
+            flock -n "$path" rm -rf "$path" || true # pids are reused; a job locks before it writes
+        fi
+    done 2>/dev/null
 }
 
 # setting PATH: a field of the job as typed, such as .settings.run; empty if it is absent.

@@ -151,6 +151,16 @@ test_a_live_run_is_closed_to_other_users_and_processes() {
     stop_with TERM 143
 }
 
+test_sockets_go_though_their_pid_is_reused_or_a_child_lingers() {
+    private_sockets
+    mkdir sockets/lazylora-sockets.{$$.reused,99999999.lingers}
+    touch "sockets/lazylora-sockets.$$.reused/run.json"
+    flock sockets/*.lingers sh -c 'touch held && sleep 0.7' &
+    eventually test -e held
+    "${TRAIN[@]}" --model "$MODEL" --steps 1
+    nothing_is_left
+}
+
 # shellcheck disable=SC2016  # the dollars are part of a name
 test_systemd_accepts_the_unit() {
     refused 2 'is not a run' lazylora service .
