@@ -136,7 +136,8 @@ double demand_checkpoint_bytes(const struct workload *work)
     /* A checkpoint holds values and two moments. Beside those kept there are the newest two and one
        being written; the published and the best adapter each have a copy being written too. */
     const struct job *job = work->job;
-    const size_t kept = field_size(job->settings, "keep");
+    const size_t steps = field_size(job->settings, "steps");
+    const size_t kept = size_min(field_size(job->settings, "keep"), steps ? steps : SIZE_MAX);
     const size_t checkpoints =
         field_size(job->settings, "save_every") > 1 ? kept + 3 : size_max(kept, 2) + 1;
     double floats = 0;

@@ -54,7 +54,7 @@ has_served() { [[ $1 != reader || -e $socket_folder/reader || ! -d $socket_folde
 # watch_stages [CHECK...]: until all have ended well, or one badly, or CHECK fails.
 # Returns the status to exit with, and leaves the first cause in $failure.
 watch_stages() {
-    local pid status name followers=0
+    local pid status name followers=0 rounds=0
     while ((${#stage_of[@]})); do
         for pid in "${!stage_of[@]}"; do
             kill -0 "$pid" && continue
@@ -71,7 +71,8 @@ watch_stages() {
         done
         ((followers > 0 && ++followers > 250)) && return 1
         (($# == 0)) || "$@" || return 1
-        ((${#stage_of[@]} == 0)) || pause 0.02
+        # A long job is looked at less often, because each look takes a core from the arithmetic.
+        ((${#stage_of[@]} == 0)) || pause "0.$((followers == 0 && ++rounds > 500 ? 2 : 0))2"
     done
     ((followers == 0))
 } 2>/dev/null
