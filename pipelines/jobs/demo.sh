@@ -24,7 +24,7 @@ unset LAZYLORA_TRUNK_DIR # a trunk of the real model would be refused
 
 lazylora train --model "$demo/model" --data "$demo/train.jsonl" --eval-data "$demo/heldout.jsonl" \
     --steps 60 --batch-tokens 2048 --lr 0.01 --warmup 5 --eval-every 10 \
-    --protocol "$demo/protocol.json" --run "$run"
+    --protocol "$demo/protocol.json" --trace --run "$run"
 
 printf '\nAnswers to questions that it was not trained on:\n\n'
 jq -rs '.[:3][].instruction' "$demo/heldout.jsonl" |
