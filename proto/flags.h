@@ -34,7 +34,7 @@ struct command {
     const char *summary;
     const char *example;
     const char *operands; /* "RUN" for exactly one, "DIR..." for one or more, NULL for none */
-    const struct flag *tables[8];
+    const struct flag *tables[10];
 };
 
 /* Operands are stored under "operands", and the keys that were typed under "given", as arrays.

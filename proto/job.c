@@ -94,6 +94,36 @@ bool job_trains(const struct job *job)
     return text_equal(job->command, "train");
 }
 
+void job_turn_to_filling(struct job *job)
+{
+    job->command = "fill";
+    job->layout = json_object_get(job->layout, "fill");
+    job->adapter_count = 0;
+}
+
+bool job_fills_cache(const struct job *job)
+{
+    return text_equal(job->command, "fill");
+}
+
+size_t job_lowest_adapted_layer(const struct job *job)
+{
+    size_t layer = job->shape.layers;
+    for (size_t i = 0; i < job->adapter_count; i++)
+        layer = size_min(layer, adapter_first_layer(&job->adapters[i], &job->shape));
+    return layer;
+}
+
+json_t *job_adapter_record(const struct job *job, size_t index)
+{
+    return json_array_get(json_object_get(job->root, "adapters"), index);
+}
+
+size_t job_adapter_steps(const struct job *job, const json_t *adapter)
+{
+    return field_size(json_object_get(adapter, "steps") ? adapter : job->layout, "steps");
+}
+
 char *job_dataset_path(const struct job *job, size_t index)
 {
     return text_printf("%s/data/%zu.tokens", job->folder, index);

@@ -42,6 +42,16 @@ void job_close(struct job *job);
 int job_save(const struct job *job);
 
 bool job_trains(const struct job *job);
+/* A run whose layout has a "fill" starts its stages twice. The first time they see the job that
+   this makes of it: that layout, no adapters, and the command "fill". */
+void job_turn_to_filling(struct job *job);
+bool job_fills_cache(const struct job *job);
+/* The lowest layer that any adapter covers, or the number of layers. */
+size_t job_lowest_adapted_layer(const struct job *job);
+/* Its entry in run.json's "adapters". */
+json_t *job_adapter_record(const struct job *job, size_t index);
+/* A variant with less data may end before the run does. */
+size_t job_adapter_steps(const struct job *job, const json_t *adapter);
 /* 2 if each sequence goes through both the base and the adapter, and otherwise 1. */
 size_t job_compared_models(const struct job *job);
 /* The token file (proto/tokens.h) of datasets[index]. The caller frees. */

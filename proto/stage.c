@@ -82,6 +82,8 @@ int stage_run(const char *name, struct job *job, int (*body)(struct stage *stage
     signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then an error like a full disk */
     struct stage stage = {.name = name, .job = *job};
     *job = (struct job){0};
+    if (getenv("LAZYLORA_FILLING") && job_trains(&stage.job))
+        job_turn_to_filling(&stage.job);
     int status = join(&stage);
     if (status == STATUS_OK)
         status = body(&stage, context);

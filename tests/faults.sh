@@ -23,14 +23,22 @@ await_end() {
     wait "$job" 2>/dev/null || ended=$?
 }
 
-# await_layers N: until the timeline has that many lines. Fails if the job ends first.
+# await_layers N [LOG]: until the timeline has that many lines. Fails if the job ends first.
 await_layers() {
-    local lines=()
+    local lines=() log=run/logs/${2-timeline}.jsonl
     while ((${#lines[@]} < $1)); do
         kill -0 "$job" 2>/dev/null || return
         nap 0.003
-        [[ ! -e run/logs/timeline.jsonl ]] || mapfile lines <run/logs/timeline.jsonl
+        [[ ! -e $log ]] || mapfile lines <"$log"
     done
+}
+
+# kill_after N LOG COMMAND...: kills all of the job outright once it has finished that many layers.
+kill_after() {
+    launch "${@:3}"
+    await_layers "$1" "$2" || fail "it ended before it could be killed: $(cat log)"
+    kill -KILL -- "-$job"
+    await_end
 }
 
 stage_pid() { pgrep -P "$job" -f "^lazylora-(mock-)?$1 "; }

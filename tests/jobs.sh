@@ -46,3 +46,10 @@ training_matches() {
             and near("loss"; $tolerances.step_loss) and near("grad_norm"; $tolerances.grad_norm)))' \
         --slurpfile case "$golden/case.json"
 }
+
+# on_small_disk BYTES COMMAND...: it runs with a file system of that size at ./disk.
+on_small_disk() {
+    mkdir -p disk
+    # shellcheck disable=SC2016  # the inner shell's arguments
+    unshare -rm sh -c 'mount -t tmpfs -o "size=$0" tmpfs disk && exec "$@"' "$@"
+}

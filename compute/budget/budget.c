@@ -1,6 +1,7 @@
 #include "compute/budget/budget.h"
 
 #include "compute/bench/layer.h"
+#include "compute/budget/caching.h"
 #include "compute/budget/fit.h"
 #include "compute/device/offload.h"
 #include "compute/kernels/product.h"
@@ -13,7 +14,6 @@
 
 enum {
     SMALLEST_AUTO_BATCH = 1024, /* below it, experts get too few rows to be computed quickly */
-    LARGEST_AUTO_BATCH = 1 << 18,
     USEFUL_UPDATES = 50,
     DEFAULT_WARMUP = 5,
 };
@@ -43,10 +43,19 @@ static const char *activations_of(const struct job *job)
                                                                         : "bf16";
 }
 
+/* Not so for --data when every variant has its own. */
+static bool is_trained_on(const struct job *job, size_t dataset)
+{
+    for (size_t i = 0; i < job->adapter_count; i++)
+        if (field_size(job_adapter_record(job, i), "dataset") == dataset)
+            return true;
+    return false;
+}
+
 static void describe_data(struct budget *budget)
 {
     const struct job *job = budget->work.job;
-    double labels = 0, rows = 0;
+    double tokens = 0, labels = 0, rows = 0;
     for (size_t i = 0; i < json_array_size(job->datasets); i++) {
         const json_t *facts = json_array_get(job->datasets, i);
         if (text_equal(field_text(facts, "purpose"), "held_out")) {
@@ -54,13 +63,18 @@ static void describe_data(struct budget *budget)
             budget->longest_held_out = field_size(facts, "longest");
             continue;
         }
-        budget->data_tokens += field_size(facts, "tokens");
+        if (budget->trains && !is_trained_on(job, i))
+            continue;
+        tokens += field_real(facts, "tokens");
+        budget->data_tokens = budget->trains
+                                  ? size_max(budget->data_tokens, field_size(facts, "tokens"))
+                                  : (size_t)tokens;
         budget->longest = size_max(budget->longest, field_size(facts, "longest"));
         labels += field_real(facts, "label_tokens");
         rows += field_real(facts, "rows");
     }
-    budget->work.label_share = labels / (double)budget->data_tokens;
-    budget->work.typical_length = (double)budget->data_tokens / rows;
+    budget->work.label_share = labels / tokens;
+    budget->work.typical_length = tokens / rows;
     if (text_equal(job->command, "generate")) {
         budget->work.generated_sequences = budget->copies * (size_t)rows;
         budget->work.generated_tokens = field_size(job->settings, "max_tokens");
@@ -87,10 +101,8 @@ static void describe(const struct job *job, enum isa isa, struct budget *budget)
     budget->copies = budget->trains ? job->adapter_count : job_compared_models(job);
     budget->work.halves_activations = text_equal(activations_of(job), "bf16");
     budget->work.rounding = text_equal(precision_of(job, isa), "bf16") ? PRODUCT_BF16 : 0;
-    for (size_t i = 0;
-         (budget->trains || text_equal(job->command, "dump")) && i < job->adapter_count; i++)
-        budget->work.lowest_layer = size_min(budget->work.lowest_layer,
-                                             adapter_first_layer(&job->adapters[i], &job->shape));
+    if (budget->trains || text_equal(job->command, "dump"))
+        budget->work.lowest_layer = job_lowest_adapted_layer(job);
     if (text_equal(job->command, "gradcheck"))
         budget->work.lowest_layer = 0;
     describe_data(budget);
@@ -115,9 +127,18 @@ static bool fits_scratch(struct budget *budget)
 
 static struct time_bill time_of(const struct budget *budget)
 {
-    const size_t tokens =
-        budget->copies * size_min(budget->layout.batch_tokens, budget->data_tokens);
-    return demand_time(&budget->work, &budget->speeds, (double)tokens, budget->pool_bytes);
+    const struct job *job = budget->work.job;
+    double tokens = 0;
+    for (size_t i = 0; i < budget->copies; i++) {
+        const json_t *adapter = budget->trains ? job_adapter_record(job, i) : NULL;
+        const json_t *own = json_array_get(job->datasets, field_size(adapter, "dataset"));
+        const size_t data = adapter ? field_size(own, "tokens") : budget->data_tokens;
+        /* A variant that ends early takes part in only some of the steps. */
+        const double share =
+            adapter && budget->steps ? field_real(adapter, "steps") / (double)budget->steps : 1;
+        tokens += share * (double)size_min(budget->layout.batch_tokens, data);
+    }
+    return demand_time(&budget->work, &budget->speeds, tokens, budget->pool_bytes);
 }
 
 /* Grows the batch until something says stop. */
@@ -207,39 +228,52 @@ static int check_disks(struct budget *budget)
                   quantity_bytes(fmax(0, budget->scratch_free)).text);
 }
 
-static int count_steps(struct budget *budget)
+static int count_epochs_steps(const struct budget *budget, const json_t *adapter, size_t *steps)
 {
     const struct job *job = budget->work.job;
-    budget->steps = field_size(job->settings, "steps");
-    if (!budget->trains) {
-        budget->steps = divide_up(budget->data_tokens, budget->layout.batch_tokens) +
-                        size_max(budget->work.generated_tokens, 1) - 1;
-    } else if (!budget->steps) {
-        AUTO_FREE char *path = job_dataset_path(job, 0);
-        struct token_file data;
-        TRY(token_file_open(path, &data));
-        struct schedule schedule;
-        schedule_open(&schedule, &data, budget->layout.batch_tokens,
-                      field_size(job->settings, "seed"), !field_true(job->settings, "no_shuffle"));
-        budget->steps =
-            schedule_steps_for(&schedule, size_max(1, field_size(job->settings, "epochs")));
-        schedule_close(&schedule);
-        token_file_close(&data);
-    }
-    budget->warmup = json_object_get(job->settings, "warmup")
-                         ? field_size(job->settings, "warmup")
-                         : size_min(DEFAULT_WARMUP, budget->steps / 5);
+    AUTO_FREE char *path = job_dataset_path(job, field_size(adapter, "dataset"));
+    struct token_file data;
+    TRY(token_file_open(path, &data));
+    struct schedule schedule;
+    schedule_open(&schedule, &data, budget->layout.batch_tokens, field_size(adapter, "seed"),
+                  !field_true(job->settings, "no_shuffle"));
+    *steps = schedule_steps_for(&schedule, size_max(1, field_size(job->settings, "epochs")));
+    schedule_close(&schedule);
+    token_file_close(&data);
     return STATUS_OK;
 }
 
-static void record(struct job *job, const struct budget *budget, enum isa isa)
+static size_t warmup_for(const struct job *job, size_t steps)
 {
-    json_t *layout = json_pack("{s:s, s:s}", "precision", precision_of(job, isa), "activations",
-                               activations_of(job));
-    layout_to_json(&budget->layout, layout);
-    if (bench_part(job))
-        json_object_set_new(layout, "pool_forgets", json_true());
+    return json_object_get(job->settings, "warmup") ? field_size(job->settings, "warmup")
+                                                    : size_min(DEFAULT_WARMUP, steps / 5);
+}
+
+/* Each adapter gets the steps that it would have in a run of its own. */
+static int count_steps(struct budget *budget)
+{
+    const struct job *job = budget->work.job;
+    if (!budget->trains)
+        budget->steps = divide_up(budget->data_tokens, budget->layout.batch_tokens) +
+                        size_max(budget->work.generated_tokens, 1) - 1;
+    for (size_t i = 0; budget->trains && i < job->adapter_count; i++) {
+        json_t *adapter = job_adapter_record(job, i);
+        size_t steps = field_size(job->settings, "steps");
+        if (!steps)
+            TRY(count_epochs_steps(budget, adapter, &steps));
+        field_set_size(adapter, "steps", steps);
+        if (!json_object_get(adapter, "warmup"))
+            field_set_size(adapter, "warmup", warmup_for(job, steps));
+        budget->steps = size_max(budget->steps, steps);
+    }
+    budget->warmup = warmup_for(job, budget->steps);
+    return STATUS_OK;
+}
+
+void budget_record(const struct budget *budget, json_t *layout)
+{
     const struct memory_bill *bill = &budget->memory_bill;
+    layout_to_json(&budget->layout, layout);
     field_set_size(layout, "steps", budget->steps);
     field_set_size(layout, "warmup", budget->warmup);
     field_set_size(layout, "exchange_bytes", bill->exchange);
@@ -248,6 +282,15 @@ static void record(struct job *job, const struct budget *budget, enum isa isa)
                    bill->programs + bill->workspace + bill->exchange + budget->pool_bytes);
     field_set_size(layout, "scratch_bytes", (size_t)budget->scratch.peak);
     field_set_real(layout, "seconds_per_step", budget->time.seconds);
+}
+
+static void record(struct job *job, const struct budget *budget, enum isa isa)
+{
+    json_t *layout = json_pack("{s:s, s:s}", "precision", precision_of(job, isa), "activations",
+                               activations_of(job));
+    if (bench_part(job))
+        json_object_set_new(layout, "pool_forgets", json_true());
+    budget_record(budget, layout);
     json_object_set_new(job->root, "layout", job->layout = layout);
 }
 
@@ -281,5 +324,8 @@ int budget_job(struct job *job, struct budget *budget)
     TRY(count_steps(budget));
     budget->time = time_of(budget);
     record(job, budget, isa);
+    TRY(caching_decide(budget, isa));
+    budget->time = time_of(budget);
+    field_set_real(job->layout, "seconds_per_step", budget->time.seconds);
     return job_save(job);
 }

@@ -3,6 +3,16 @@
 
 #include "compute/budget/demand.h"
 
+enum { LARGEST_AUTO_BATCH = 1 << 18 };
+
+struct cache_bill {
+    enum { CACHE_UNWANTED, CACHE_USED, CACHE_TOO_LARGE, CACHE_TRACED } use;
+    double bytes, missing_bytes, free_bytes;
+    size_t missing_tokens, fill_tokens, fill_sweeps;
+    double fill_seconds;
+    struct time_bill time_without;
+};
+
 struct budget {
     struct workload work;
     struct speeds speeds;
@@ -10,7 +20,7 @@ struct budget {
     bool trains;
     size_t memory;                       /* the ceiling */
     size_t copies;                       /* of each sequence: one for each adapter compared */
-    size_t data_tokens, held_out_tokens; /* in all */
+    size_t data_tokens, held_out_tokens; /* in all; of a run, its largest dataset's */
     size_t longest, longest_held_out;
     double scratch_free, run_free;
 
@@ -21,7 +31,10 @@ struct budget {
     const char *batch_reason; /* why the batch is no larger, if it was chosen here */
     struct scratch_bill scratch;
     struct time_bill time;
+    struct cache_bill cache;
 };
 
 /* Refuses a job that cannot fit, saying what would do. Fills in run.json's "layout". */
 int budget_job(struct job *job, struct budget *budget);
+/* Sets the fields of a "layout" that follow from the batch. */
+void budget_record(const struct budget *budget, json_t *layout);

@@ -8,7 +8,9 @@
 struct workload {
     const struct job *job;
     struct shape shape;
-    size_t lowest_layer; /* of the backward; the number of layers if there is none */
+    size_t lowest_layer;  /* of the backward; the number of layers if there is none */
+    size_t cached_layers; /* a sweep starts above them, or if it fills the cache, runs only them */
+    bool fills_cache;
     bool halves_activations;
     unsigned rounding;
     size_t device_host_bytes;

@@ -5,9 +5,14 @@
 
 #include <time.h>
 
+static double total_seconds(const struct budget *budget)
+{
+    return budget->cache.fill_seconds + budget->time.seconds * (double)budget->steps;
+}
+
 static struct quantity finish_date(const struct budget *budget)
 {
-    const time_t when = time(NULL) + (time_t)(budget->time.seconds * (double)budget->steps);
+    const time_t when = time(NULL) + (time_t)total_seconds(budget);
     struct quantity date = {"never"};
     struct tm parts;
     if (localtime_r(&when, &parts))
@@ -49,9 +54,15 @@ static void print_dataset(const json_t *facts, FILE *out)
                 "", cut, idle, duplicates, skipped);
 }
 
+static const char *first_path(const struct job *job, size_t dataset)
+{
+    const json_t *paths = json_object_get(json_array_get(job->datasets, dataset), "paths");
+    return json_string_value(json_array_get(paths, 0));
+}
+
 static void print_adapter(const struct job *job, size_t index, FILE *out)
 {
-    const json_t *adapter = json_array_get(json_object_get(job->root, "adapters"), index);
+    const json_t *adapter = job_adapter_record(job, index);
     const char *name = field_text(adapter, "name"), *target = NULL;
     fprintf(out, "  %-10s %s%srank %zu, %zu values; modules:", "adapter", name ? name : "",
             name && name[0] ? ": " : "", job->adapters[index].rank,
@@ -60,8 +71,39 @@ static void print_adapter(const struct job *job, size_t index, FILE *out)
     json_object_foreach (json_object_get(adapter, "matches"), target, count)
         fprintf(out, " %s (%lld)", target, json_integer_value(count));
     fputc('\n', out);
+    if (job->adapter_count > 1)
+        fprintf(out, "  %-10s lr %g, %zu steps on %s\n", "", field_real(adapter, "lr"),
+                job_adapter_steps(job, adapter), first_path(job, field_size(adapter, "dataset")));
     if (field_text(adapter, "limits"))
         fprintf(out, "  %-10s %s\n", "", field_text(adapter, "limits"));
+}
+
+static void print_cache(const struct budget *budget, FILE *out)
+{
+    const struct cache_bill *cache = &budget->cache;
+    if (cache->use == CACHE_TRACED)
+        fprintf(out, "  %-10s none, because --trace records every layer\n", "cache");
+    if (cache->use == CACHE_TOO_LARGE)
+        fprintf(
+            out,
+            "  %-10s none: it would take %s more, and %s is free; --cache DIR puts it elsewhere\n",
+            "cache", quantity_bytes(cache->missing_bytes).text,
+            quantity_bytes(cache->free_bytes).text);
+    if (cache->use != CACHE_USED)
+        return;
+    fprintf(out, "  %-10s %s for the layers below %zu, in %s\n", "cache",
+            quantity_bytes(cache->bytes).text, budget->work.cached_layers,
+            field_text(json_object_get(budget->work.job->layout, "cache"), "folder"));
+    if (cache->fill_sweeps)
+        fprintf(out, "  %-10s %s to fill first, in %zu sweep%s of up to %zu tokens: about %s\n", "",
+                quantity_bytes(cache->missing_bytes).text, cache->fill_sweeps,
+                cache->fill_sweeps == 1 ? "" : "s", cache->fill_tokens,
+                quantity_seconds(cache->fill_seconds).text);
+    fprintf(out, "  %-10s a step reads %s in place of %s, and takes %s in place of %s\n", "",
+            quantity_bytes(budget->time.bytes_read).text,
+            quantity_bytes(cache->time_without.bytes_read).text,
+            quantity_seconds(budget->time.seconds).text,
+            quantity_seconds(cache->time_without.seconds).text);
 }
 
 void summary_print(const struct budget *budget, FILE *out)
@@ -91,8 +133,9 @@ void summary_print(const struct budget *budget, FILE *out)
             quantity_bytes(budget->scratch.peak).text,
             quantity_bytes(budget->scratch.written * steps).text,
             quantity_bytes(demand_checkpoint_bytes(&budget->work)).text);
+    print_cache(budget, out);
     fprintf(out, "  %-10s about %s a step, %s in all: started now, it ends %s\n", "time",
-            quantity_seconds(time->seconds).text, quantity_seconds(time->seconds * steps).text,
+            quantity_seconds(time->seconds).text, quantity_seconds(total_seconds(budget)).text,
             finish_date(budget).text);
     fprintf(out, "  %-10s %s: a step computes for %s (%s) and reads %s in %s\n", "limited by",
             disk_limits(budget) ? "the disk" : "arithmetic",
@@ -104,6 +147,8 @@ void summary_print(const struct budget *budget, FILE *out)
 void summary_print_time(const struct budget *budget, FILE *out)
 {
     struct workload work = budget->work;
+    if (budget->cache.use == CACHE_TOO_LARGE)
+        print_cache(budget, out);
     const size_t later = size_max(work.generated_tokens, 1) - 1, sweeps = budget->steps - later;
     const double first = budget->time.seconds * (double)sweeps;
     if (!work.generated_tokens) {
@@ -127,6 +172,12 @@ void summary_print_json(const struct budget *budget, FILE *out)
     field_set_real(plan, "scratch_bytes_written", budget->scratch.written * (double)budget->steps);
     field_set_real(plan, "checkpoint_bytes", demand_checkpoint_bytes(&budget->work));
     field_set_real(plan, "bytes_read_per_step", budget->time.bytes_read);
+    if (budget->cache.use == CACHE_USED) {
+        field_set_real(plan, "cache_bytes", budget->cache.bytes);
+        field_set_real(plan, "fill_seconds", budget->cache.fill_seconds);
+        field_set_real(plan, "bytes_read_without_cache", budget->cache.time_without.bytes_read);
+        field_set_real(plan, "seconds_without_cache", budget->cache.time_without.seconds);
+    }
     field_set_real(plan, "arithmetic_seconds", budget->time.arithmetic);
     field_set_real(plan, "reading_seconds", budget->time.reading);
     json_object_set_new(plan, "finish", json_string(finish_date(budget).text));

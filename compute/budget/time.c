@@ -85,6 +85,17 @@ static double dense_bytes_of(const struct workload *work, size_t layer)
                     workload_unit_bytes(work, "feed", layer));
 }
 
+/* The model without the layers below `first`. */
+static double bytes_from(const struct workload *work, size_t first)
+{
+    const double experts = (double)(work->shape.experts * workload_unit_bytes(work, "expert", 0));
+    double bytes = field_real(work->job->model, "bytes");
+    for (size_t layer = 0; layer < first; layer++)
+        bytes -=
+            dense_bytes_of(work, layer) + (shape_has_experts(&work->shape, layer) ? experts : 0);
+    return bytes;
+}
+
 /* The backward recomputes each product but a branch's last, and takes each transposed. */
 static void add_layer(struct estimate *self, size_t layer, bool backward)
 {
@@ -122,20 +133,24 @@ struct time_bill demand_time(const struct workload *work, const struct speeds *s
                             .dense_is_apart = field_text(job->settings, "trunk") != NULL,
                             .unread_share = 1};
     self.expert_rate = self.expert_rate > 0 ? self.expert_rate : self.dense_rate;
+    const size_t first = work->fills_cache ? 0 : work->cached_layers,
+                 end = work->fills_cache ? work->cached_layers : shape->layers;
     double layer_bytes = 0;
-    for (size_t layer = 0; layer < shape->layers; layer++)
+    for (size_t layer = first; layer < end; layer++)
         layer_bytes +=
             dense_bytes_of(work, layer) +
             experts_touched(&self, layer) * (double)workload_unit_bytes(work, "expert", 0);
-    const bool resident = pool_bytes >= field_size(job->model, "bytes");
+    const bool resident = !work->fills_cache && self.pool >= bytes_from(work, first);
     if (resident || work->lowest_layer < shape->layers)
         self.unread_share = resident ? 0 : fmax(0, 1 - TURNAROUND_SHARE * self.pool / layer_bytes);
 
-    for (size_t layer = 0; layer < shape->layers; layer++) {
+    for (size_t layer = first; layer < end; layer++) {
         add_layer(&self, layer, false);
         if (layer >= work->lowest_layer)
             add_layer(&self, layer, true);
     }
+    if (work->fills_cache)
+        return self.bill;
     const double slices = (double)divide_up(shape->vocabulary, job->units.head_rows);
     self.tokens *= work->label_share;
     const double head = dense_seconds(&self, (double)(shape->vocabulary * shape->hidden) *

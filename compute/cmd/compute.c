@@ -5,8 +5,9 @@
 static const struct {
     const char *command;
     int (*run)(struct engine *engine);
-} JOBS[] = {{"train", train_job}, {"dump", dump_job},         {"trace", trace_job},
-            {"eval", eval_job},   {"generate", generate_job}, {"gradcheck", gradcheck_job}};
+} JOBS[] = {{"train", train_job},        {"fill", fill_job}, {"dump", dump_job},
+            {"trace", trace_job},        {"eval", eval_job}, {"generate", generate_job},
+            {"gradcheck", gradcheck_job}};
 
 static int run_job(struct engine *engine)
 {

@@ -5,6 +5,7 @@
 #include "compute/sweep/engine.h"
 
 int train_job(struct engine *engine);
+int fill_job(struct engine *engine);
 int dump_job(struct engine *engine);
 int trace_job(struct engine *engine);
 int eval_job(struct engine *engine);

@@ -28,9 +28,11 @@ static int add_trained_rows(struct training *self)
 {
     struct engine *engine = self->engine;
     for (size_t adapter = 0; adapter < self->adapters; adapter++) {
-        const json_t *settings =
-            json_array_get(json_object_get(engine->job->root, "adapters"), adapter);
+        const json_t *settings = job_adapter_record(engine->job, adapter);
+        if (engine->mark.step > job_adapter_steps(engine->job, settings))
+            continue;
         const struct row_request request = {.dataset = field_size(settings, "dataset"),
+                                            .seed = field_size(settings, "seed"),
                                             .step = engine->mark.step,
                                             .max_tokens = engine->layout.batch_tokens};
         AUTO_MESSAGE message_t *rows = NULL;
@@ -135,7 +137,8 @@ static int update(struct training *self)
         measured->n_layer_norms != self->adapters * engine->shape.layers)
         return bus_reject(optim, reply);
     for (size_t adapter = 0; adapter < self->adapters; adapter++)
-        TRY(report_step(self, measured, adapter));
+        if (engine->mark.trained[adapter].labels) /* none, once a variant has ended */
+            TRY(report_step(self, measured, adapter));
     TRY(announce_flush(engine));
     return bus_send(optim, MESSAGE(APPLY, .apply = &number));
 }

@@ -92,6 +92,7 @@ int batch_request(struct bus *reader, const struct shape *shape, struct row_requ
     wanted.step = (uint32_t)request.step;
     wanted.first_row = request.first_row;
     wanted.max_tokens = request.max_tokens;
+    wanted.seed = request.seed;
     TRY(bus_ask(reader, MESSAGE(BATCH_REQUEST, .batch_request = &wanted), BODY(BATCH), rows));
     return rows_are_valid((*rows)->batch, shape->vocabulary, request.max_tokens)
                ? STATUS_OK

@@ -39,7 +39,7 @@ double batch_mean_loss(const struct batch *batch);
 
 /* What the reader sends: a training step's rows, or with step 0, rows in file order. */
 struct row_request {
-    size_t dataset, step, first_row, max_tokens;
+    size_t dataset, step, first_row, max_tokens, seed;
 };
 
 int batch_request(struct bus *reader, const struct shape *shape, struct row_request request,

@@ -14,10 +14,13 @@ static int open_scratch(struct engine *engine)
     /* A step that is small beside memory is better left in the page cache. */
     static const size_t CACHED_BYTES = 256 << 20;
     const struct job *job = engine->job;
-    TRY(scratch_open(&engine->scratch, job->scratch, "sweep"));
+    TRY(scratch_open(&engine->scratch, job->scratch, engine->fills_cache ? "fill" : "sweep"));
     engine->scratch.halves_activations = text_equal(field_text(job->layout, "activations"), "bf16");
     if (field_size(job->layout, "scratch_bytes") > CACHED_BYTES)
         engine->scratch.lookahead_rows = engine->layout.attention_tokens;
+    cache_open(&engine->cache, json_object_get(job->layout, "cache"), &job->shape,
+               engine->scratch.halves_activations);
+    engine->cache.files.lookahead_rows = engine->scratch.lookahead_rows;
     return engine->layout.state_sequences ? scratch_open(&engine->recall, job->scratch, "recall")
                                           : STATUS_OK;
 }
@@ -25,14 +28,14 @@ static int open_scratch(struct engine *engine)
 int engine_open(struct engine *engine, struct stage *stage)
 {
     const struct job *job = &stage->job;
-    *engine = (struct engine){
-        .stage = stage, .job = job, .shape = job->shape, .lowest_layer = job->shape.layers};
+    *engine = (struct engine){.stage = stage,
+                              .job = job,
+                              .shape = job->shape,
+                              .lowest_layer = job_lowest_adapted_layer(job),
+                              .fills_cache = job_fills_cache(job)};
     engine->meter.clock = clock_now();
     TRY(layout_from_json(job->layout, &engine->layout));
     engine->rounding = text_equal(field_text(job->layout, "precision"), "bf16") ? PRODUCT_BF16 : 0;
-    for (size_t i = 0; i < job->adapter_count; i++)
-        engine->lowest_layer =
-            size_min(engine->lowest_layer, adapter_first_layer(&job->adapters[i], &job->shape));
 
     enum isa isa = ISA_PORTABLE;
     TRY(isa_choose(field_text(job->settings, "isa"), &isa));
@@ -76,6 +79,7 @@ void engine_close(struct engine *engine)
     bus_close(&engine->reader);
     scratch_close(&engine->scratch);
     scratch_close(&engine->recall);
+    cache_close(&engine->cache);
     workspace_close(&engine->workspace);
     batch_free(&engine->batch);
     free(engine->routes.data);

@@ -1,6 +1,7 @@
 /* Everything that a sweep works with. A job fills in the batch and calls sweep_run(). */
 #pragma once
 
+#include "compute/cache/cache.h"
 #include "compute/links/batch.h"
 #include "compute/links/exchange.h"
 #include "compute/links/supply.h"
@@ -28,6 +29,7 @@ struct engine {
     struct exchange exchange;
     struct scratch scratch;
     struct scratch recall; /* generation's, which outlives a sweep */
+    struct cache cache;
     struct workspace workspace;
 
     struct batch batch;
@@ -37,6 +39,7 @@ struct engine {
     bool input_gradients; /* go on to the gradient of that layer's input and bank */
     bool another_follows; /* the next sweep's first weights are worth reading ahead */
     bool replays; /* layers run again: the embeddings are in scratch, and nothing is read ahead */
+    bool fills_cache; /* a sweep ends with the last frozen layer */
     bool resumable;
     struct rows logits; /* generation: the head fills a row for each sequence's last token */
 

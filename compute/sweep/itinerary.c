@@ -22,9 +22,16 @@ size_t itinerary_layer(const struct engine *engine, size_t position)
     return position <= engine->shape.layers ? position : 2 * engine->shape.layers - position;
 }
 
+size_t itinerary_start(const struct engine *engine)
+{
+    return engine->fills_cache ? 0 : engine->cache.layer;
+}
+
 size_t itinerary_end(const struct engine *engine)
 {
     const size_t layers = engine->shape.layers;
+    if (engine->fills_cache)
+        return engine->cache.layer;
     return layers + 1 + (engine->batch.trained_tokens ? layers - engine->lowest_layer : 0);
 }
 
@@ -47,7 +54,8 @@ static bool expects(const struct engine *engine, size_t layer, size_t expert, ui
 }
 
 /* Experts add up in this order, whenever their reads complete. It is the disk's, unless an adapter
-   has groups: those come in one piece each, and a seek is small beside an expert. */
+   has groups: those come in one piece each, and a seek is small beside an expert. A frozen layer
+   keeps the disk's order, so that every job caches the same bits. */
 static void add_experts(const struct engine *engine, struct unit_list *units, size_t layer,
                         uint8_t users)
 {
@@ -55,7 +63,7 @@ static void add_experts(const struct engine *engine, struct unit_list *units, si
         return;
     bool grouped = false;
     for (size_t i = 0; i < engine->job->adapter_count; i++)
-        grouped |= engine->job->adapters[i].groups > 1;
+        grouped |= engine->job->adapters[i].groups > 1 && layer >= engine->lowest_layer;
     AUTO_FREE uint32_t *order = allocate(engine->shape.experts, sizeof *order);
     experts_in_name_order(order, engine->shape.experts);
     for (size_t i = 0; i < engine->shape.experts; i++)
@@ -115,8 +123,8 @@ static void add_following(const struct engine *engine, struct unit_list *units, 
     for (size_t next = position + 1; next <= last && next < end; next++)
         add_position(engine, units, next);
     if (last >= end && engine->another_follows) {
-        unit_list_add(units, UNIT_ATTENTION, 0, 0);
-        unit_list_add(units, UNIT_FEED, 0, 0);
+        unit_list_add(units, UNIT_ATTENTION, itinerary_start(engine), 0);
+        unit_list_add(units, UNIT_FEED, itinerary_start(engine), 0);
     }
 }
 

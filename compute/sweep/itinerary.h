@@ -7,6 +7,8 @@
 
 Lazylora__Phase itinerary_phase(const struct engine *engine, size_t position);
 size_t itinerary_layer(const struct engine *engine, size_t position);
+/* Where a sweep starts if the cache has all its sequences. */
+size_t itinerary_start(const struct engine *engine);
 size_t itinerary_end(const struct engine *engine);
 
 /* Plans from the start of `position`. */

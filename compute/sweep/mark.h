@@ -13,8 +13,11 @@ struct score {
 struct mark {
     uint64_t serial;
     uint64_t step;
-    uint64_t held_out_row; /* the first in this sweep of the step */
-    uint64_t position;     /* the next to run; see itinerary.h */
+    union {
+        uint64_t held_out_row; /* the first in this sweep of the step */
+        uint64_t batch_digest; /* of a sweep that fills the cache, whose number may change */
+    };
+    uint64_t position; /* the next to run; see itinerary.h */
     struct score trained[ADAPTER_LIMIT], riding[ADAPTER_LIMIT];
     double forward_seconds, backward_seconds, wait_seconds, disk_seconds;
     uint64_t bytes_read, retries, scratch_bytes;

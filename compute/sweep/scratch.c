@@ -10,6 +10,7 @@
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
@@ -30,6 +31,7 @@ static const struct {
     [SHEET_BANK_GRADIENT] = {"bank-gradient", false},
     [SHEET_MARK] = {"mark", false},
     [SHEET_STATE] = {"state", false},
+    [SHEET_CACHED] = {"sequence", true},
 };
 
 size_t scratch_row_bytes(enum sheet sheet, size_t width, bool halves_activations)
@@ -41,6 +43,13 @@ size_t scratch_row_bytes(enum sheet sheet, size_t width, bool halves_activations
 static char *path_of(const struct scratch *scratch, enum sheet sheet, size_t index)
 {
     return text_printf("%s/%s.%zu", scratch->folder, SHEETS[sheet].name, index);
+}
+
+uint64_t scratch_file_bytes(const struct scratch *scratch, enum sheet sheet, size_t index)
+{
+    AUTO_FREE char *path = path_of(scratch, sheet, index);
+    struct stat facts;
+    return stat(path, &facts) == 0 ? (uint64_t)facts.st_size : 0;
 }
 
 static struct sheet_file *list_add(struct sheet_list *list, struct sheet_file file)

@@ -22,6 +22,7 @@ enum sheet {
     SHEET_BANK_GRADIENT, /* by block and entry */
     SHEET_MARK,          /* how far the sweep has come */
     SHEET_STATE,         /* by layer: what generation remembers */
+    SHEET_CACHED,        /* by a hash of the ids: see compute/cache/ */
     SHEET_KINDS,
 };
 
@@ -64,4 +65,6 @@ void scratch_retire(struct scratch *scratch, enum sheet sheet, size_t index);
 void scratch_purge(struct scratch *scratch);
 int scratch_clear(struct scratch *scratch);
 
+/* 0 if there is no such file. */
+uint64_t scratch_file_bytes(const struct scratch *scratch, enum sheet sheet, size_t index);
 size_t scratch_row_bytes(enum sheet sheet, size_t width, bool halves_activations);

@@ -3,9 +3,12 @@
 #include "compute/profile.h"
 #include "compute/sweep/announce.h"
 #include "compute/sweep/bank.h"
+#include "compute/sweep/frozen.h"
 #include "compute/sweep/half.h"
 #include "compute/sweep/itinerary.h"
 #include "proto/base.h"
+
+#include <math.h>
 
 /* A layer that took less is cheaper to redo, or its step, than to sync. */
 static const double DURABLE_SECONDS = 1;
@@ -49,6 +52,8 @@ static int forward(struct engine *engine, size_t layer)
     TRY(exchange_begin_layer(&engine->exchange, layer, 0));
     TRY(attention_half(engine, layer, false));
     TRY(feed_half(engine, layer, false));
+    if (layer + 1 == engine->cache.layer)
+        TRY(frozen_keep(engine));
     if (!engine->batch.trained_tokens || layer < engine->lowest_layer)
         retire_activations(engine, layer, true);
     return engine->after_forward ? engine->after_forward(engine->context, layer) : STATUS_OK;
@@ -113,8 +118,9 @@ static Lazylora__LayerDone account(struct engine *engine, size_t position)
     done.disk_seconds = now.disk_seconds - last->disk_seconds;
     done.bytes_read = now.bytes_read - last->bytes_read;
     done.read_retries = (uint32_t)(now.retries - last->retries);
-    done.fraction =
-        effort_before(engine, position + 1) / effort_before(engine, itinerary_end(engine));
+    const double skipped = effort_before(engine, itinerary_start(engine));
+    done.fraction = fmax(0, effort_before(engine, position + 1) - skipped) /
+                    (effort_before(engine, itinerary_end(engine)) - skipped);
 
     struct mark *mark = &engine->mark;
     *(done.phase == LAZYLORA__PHASE__PHASE_BACKWARD ? &mark->backward_seconds
@@ -160,19 +166,34 @@ static int recall_routes(struct engine *engine)
     return STATUS_OK;
 }
 
+static int skip_frozen_layers(struct engine *engine)
+{
+    bool sound = false;
+    TRY(frozen_restore(engine, &sound));
+    if (!sound)
+        return itinerary_plan(engine, 0);
+    engine->mark.position = engine->cache.layer;
+    return STATUS_OK;
+}
+
 static int begin(struct engine *engine)
 {
     const struct mark *mark = &engine->mark;
-    engine->scratch.salt = mark->step << 32 ^ mark->held_out_row;
+    engine->scratch.salt =
+        engine->fills_cache ? mark->batch_digest : mark->step << 32 ^ mark->held_out_row;
     engine->routed_layers = 0;
     TRY(announce_sweep(engine));
     if (mark->position > 0)
         return recall_routes(engine);
+    bool cached = false;
+    TRY(frozen_find(engine, &cached));
     /* The disk starts at once, but the last step's scratch must stay until its update is saved. */
-    TRY(itinerary_plan(engine, 0));
+    TRY(itinerary_plan(engine, cached ? engine->cache.layer : 0));
     TRY(exchange_steps_done(&engine->exchange, &(size_t){0}));
     TRY(scratch_clear(&engine->scratch));
-    return mark->held_out_row ? sweep_commit(engine, 0) : STATUS_OK;
+    if (mark->held_out_row)
+        TRY(sweep_commit(engine, 0));
+    return cached ? skip_frozen_layers(engine) : STATUS_OK;
 }
 
 int sweep_run(struct engine *engine)

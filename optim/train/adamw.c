@@ -9,6 +9,8 @@
 
 double learning_rate(const struct hyperparameters *hyper, size_t step)
 {
+    if (step > hyper->steps) /* a variant that has ended stands still while the others go on */
+        return 0;
     if (step <= hyper->warmup)
         return hyper->peak_lr * (double)step / (double)hyper->warmup;
     const double progress =

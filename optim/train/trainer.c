@@ -21,7 +21,7 @@ static char *folder_within(const char *step_folder, const struct trainee *traine
 
 static void trainee_init(struct trainee *trainee, const struct job *job, size_t index)
 {
-    const json_t *record = json_array_get(json_object_get(job->root, "adapters"), index);
+    const json_t *record = job_adapter_record(job, index);
     trainee->record = record;
     trainee->adapter.shape = &job->shape;
     trainee->adapter.spec = job->adapters[index];
@@ -32,7 +32,7 @@ static void trainee_init(struct trainee *trainee, const struct job *job, size_t 
         .weight_decay = field_real(record, "weight_decay"),
         .clip = field_real(record, "clip"),
         .warmup = field_size(json_object_get(record, "warmup") ? record : job->layout, "warmup"),
-        .steps = field_size(job->layout, "steps"),
+        .steps = job_adapter_steps(job, record),
     };
     trainee->home = name_of(trainee) ? text_printf("%s/variants/%s", job->folder, name_of(trainee))
                                      : text_printf("%s", job->folder);

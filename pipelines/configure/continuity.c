@@ -11,7 +11,7 @@ static const char *const FREE_TO_CHANGE[] = {
     "given",         "hang_seconds", "io",         "isa",      "json",          "keep",
     "max_read_rate", "memory",       "model",      "notify",   "on_disk_away",  "read_depth",
     "reader",        "run",          "save_every", "scratch",  "stall_warning", "supervise",
-    "threads",       "trace",        "trunk",      "protocol",
+    "threads",       "trace",        "trunk",      "protocol", "cache",         "no_cache",
 };
 
 static int refuse_change(const json_t *settings, const char *difference)

@@ -86,7 +86,7 @@ static int check_output_file(const json_t *settings, const char *flag)
 
 static int check_outputs(const json_t *settings)
 {
-    static const char *const outputs[] = {"run", "out", "log", "scratch"};
+    static const char *const outputs[] = {"run", "out", "log", "scratch", "cache"};
     const json_t *models = json_object_get(settings, "model");
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
         const char *path = field_text(settings, outputs[i]);
@@ -141,6 +141,8 @@ static json_t *stored_settings(const json_t *previous, const json_t *typed, cons
     json_t *settings = json_deep_copy(json_object_get(previous, "settings"));
     if (!flags_given(settings, "threads"))
         json_object_del(settings, "threads");
+    if (flags_given(typed, "cache"))
+        json_object_del(settings, "no_cache");
     const json_t *given = json_object_get(typed, "given");
     for (size_t i = 0; i < json_array_size(given); i++) {
         const char *key = json_string_value(json_array_get(given, i));

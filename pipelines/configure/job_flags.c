@@ -96,6 +96,14 @@ static const struct flag TRAIN_FLAGS[] = {
     {0},
 };
 
+static const struct flag CACHE_FLAGS[] = {
+    {"cache", FLAG_PATH, "DIR",
+     .help = "where the output of the layers below the adapter is kept, for any run to use "
+             "(default: in --scratch, or else in the run)"},
+    {"no-cache", FLAG_SWITCH, .help = "run those layers in every sweep"},
+    {0},
+};
+
 static const struct flag UNATTENDED_FLAGS[] = {
     {"supervise", FLAG_SWITCH, .help = "start again after a crash or a hang"},
     {"hang-seconds", FLAG_INTEGER, "N", .fallback = "120", .least = 1, .most = 1e6,
@@ -186,16 +194,16 @@ static const struct command COMMANDS[] = {
     {"lazylora train",
      "Fine-tunes a LoRA adapter. The same command again goes on where it stopped.",
      "lazylora train --model /mnt/usb/Kimi-K3 --data chats.jsonl --run my-run",
-     .tables = {MODEL_FLAGS, TRAIN_FLAGS, UNATTENDED_FLAGS, ADAPTER_FLAGS, DATA_FLAGS,
+     .tables = {MODEL_FLAGS, TRAIN_FLAGS, CACHE_FLAGS, UNATTENDED_FLAGS, ADAPTER_FLAGS, DATA_FLAGS,
                 DATASET_FLAGS, MACHINE_FLAGS}},
     {"lazylora resume",
      "Goes on with a run, with the settings that it has stored.",
      "lazylora resume my-run --threads 2",
      "RUN",
-     {MOVED_FLAGS, UNATTENDED_FLAGS, MACHINE_FLAGS}},
+     {MOVED_FLAGS, CACHE_FLAGS, UNATTENDED_FLAGS, MACHINE_FLAGS}},
     {"lazylora plan", "Prints the batch, memory, scratch and time of a run, and trains nothing.",
      "lazylora plan --model /mnt/usb/Kimi-K3 --data chats.jsonl --memory 6G",
-     .tables = {MODEL_FLAGS, TRAIN_FLAGS, UNATTENDED_FLAGS, ADAPTER_FLAGS, DATA_FLAGS,
+     .tables = {MODEL_FLAGS, TRAIN_FLAGS, CACHE_FLAGS, UNATTENDED_FLAGS, ADAPTER_FLAGS, DATA_FLAGS,
                 DATASET_FLAGS, MACHINE_FLAGS}},
     {"lazylora dump",
      "Writes the losses, hidden states, routing and gradients of a file as one batch.",
@@ -205,7 +213,7 @@ static const struct command COMMANDS[] = {
      "Measures loss, perplexity, bits per byte and top-1, for the base and an adapter in one "
      "sweep.",
      "lazylora eval --model /mnt/usb/Kimi-K3 --adapter my-run/adapter --data en.txt heldout.jsonl",
-     .tables = {MODEL_FLAGS, EVAL_FLAGS, WINDOW_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
+     .tables = {MODEL_FLAGS, EVAL_FLAGS, CACHE_FLAGS, WINDOW_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
     {"lazylora generate", "Continues texts or answers messages. Prompts share every sweep.",
      "lazylora generate --model tiny --adapter my-run/adapter --compare --chat --prompt 'Hello!'",
      .tables = {MODEL_FLAGS, GENERATE_FLAGS, MACHINE_FLAGS}},

@@ -51,7 +51,9 @@ attempt() {
 }
 
 last_finished_layer() {
-    tail -n 2 "$folder/logs/timeline.jsonl" 2>/dev/null |
+    local log=timeline
+    [[ -z ${LAZYLORA_FILLING-} ]] || log=fill
+    tail -n 2 "$folder/logs/$log.jsonl" 2>/dev/null |
         jq -Rnr '[inputs | fromjson?] | last | "\(.step) \(.phase) \(.layer)"'
 }
 

@@ -5,6 +5,7 @@ source "$(dirname "$0")/supervise.sh"
 
 configure "$(basename "$0" .sh)" "$@" # resume.sh is this script too
 trap '' HUP PIPE # a closed terminal does not end a month's run
+unset LAZYLORA_FILLING
 folder=$(setting .settings.run)
 
 # Nothing of the run changes until the draft has passed every check.
@@ -29,7 +30,10 @@ if [[ -e $folder/finished ]]; then
 else
     mkdir -p "$folder/logs"
     advertise "$folder"
-    if [[ $(setting .settings.supervise) ]]; then train_supervised; else train_once; fi
+    train=train_once
+    [[ -z $(setting .settings.supervise) ]] || train=train_supervised
+    [[ -z $(setting .layout.fill) ]] || LAZYLORA_FILLING=yes "$train"
+    "$train"
     touch "$folder/finished"
 fi
 rm -rf "$(setting .scratch)"

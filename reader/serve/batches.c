@@ -53,13 +53,14 @@ static int list_step(struct batches *batches, const struct job *job,
 {
     struct schedule *schedule = &batches->schedule;
     const struct token_file *file = &batches->trained.file;
-    if (!batches->trained.is_open || batches->trained.index != request->dataset) {
+    if (!batches->trained.is_open || batches->trained.index != request->dataset ||
+        schedule->seed != request->seed) {
         TRY(open_dataset(&batches->trained, job, request->dataset));
         if (!file->totals.label_tokens)
             return FAIL("%s has no label to train on", file->path);
         schedule_close(schedule);
-        schedule_open(schedule, file, field_size(job->layout, "batch_tokens"),
-                      field_size(job->settings, "seed"), !field_true(job->settings, "no_shuffle"));
+        schedule_open(schedule, file, field_size(job->layout, "batch_tokens"), request->seed,
+                      !field_true(job->settings, "no_shuffle"));
     }
     schedule_seek(schedule, request->step);
     for (size_t i = 0; i < schedule->row_count; i++) {

@@ -171,13 +171,6 @@ test_the_least_memory_is_enough_and_no_less_is() {
     holds run/metrics.jsonl ".[0].peak_memory_bytes <= ${memory%M}e6"
 }
 
-# on_small_disk BYTES COMMAND...: it runs with a file system of that size at ./disk.
-on_small_disk() {
-    mkdir -p disk
-    # shellcheck disable=SC2016  # the inner shell's arguments
-    unshare -rm sh -c 'mount -t tmpfs -o "size=$0" tmpfs disk && exec "$@"' "$@"
-}
-
 test_the_least_scratch_is_enough() {
     on_small_disk 4096 true 2>/dev/null || skip "a small file system cannot be mounted here"
     use_optimised_build

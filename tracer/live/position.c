@@ -103,11 +103,16 @@ char *position_describe(const struct position *position)
 
 static json_t *position_to_json(const struct position *position, const struct memory_gauge *memory)
 {
-    const char *state = position->finished ? "finished" : position->waiting ? "waiting" : "alive";
+    const bool fills = job_fills_cache(position->job);
+    const char *state = position->finished && !fills ? "finished"
+                        : position->waiting          ? "waiting"
+                                                     : "alive";
     const double steps_left = (1 - position_fraction(position)) * (double)position->steps;
     json_t *status =
         json_pack("{s:i, s:s, s:i, s:s?, s:O?}", "format", STATUS_FORMAT, "state", state, "pid",
                   (int)getpid(), "phase", phase_name(position->phase), "notice", position->notice);
+    if (fills)
+        field_set_size(status, "fill_sweeps", size_max(position->steps, position->step));
     field_set_size(status, "steps", position->steps);
     field_set_size(status, "steps_done", position->steps_done);
     field_set_size(status, "step", position->step);

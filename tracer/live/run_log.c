@@ -7,6 +7,8 @@ int run_log_open(struct run_log *log, const struct job *job)
 {
     *log = (struct run_log){.job = job};
     AUTO_FREE char *logs = text_printf("%s/logs", job->folder);
+    if (job_fills_cache(job))
+        TRY(journal_open(&log->timeline, logs, FILL_FILE, SIZE_MAX));
     return journal_open(&log->notices, logs, NOTICES_FILE, SIZE_MAX);
 }
 
@@ -84,7 +86,9 @@ static int write_notice(struct run_log *log, const event_t *event)
 int run_log_take(struct run_log *log, const event_t *event, uint64_t peak_memory_bytes)
 {
     const Lazylora__Event__BodyCase kind = event->body_case;
-    if (kind == KIND(STARTED))
+    if (kind == KIND(STARTED) && job_fills_cache(log->job))
+        log->started = true;
+    else if (kind == KIND(STARTED))
         return start(log, event->started->steps_done);
     if (kind == KIND(NOTICE))
         return write_notice(log, event);

@@ -26,6 +26,11 @@ struct tracer {
     bool moved;            /* since the status was saved */
 };
 
+static bool keeps_logs(const struct job *job)
+{
+    return job_trains(job) || job_fills_cache(job);
+}
+
 static void save_status(struct tracer *tracer)
 {
     position_save(&tracer->position, &tracer->memory);
@@ -60,7 +65,7 @@ static int take_event(struct tracer *tracer, event_t *event)
     if (kind == KIND(STARTED) || kind == KIND(NOTICE))
         save_status(tracer);
     announcer_take(&tracer->announcer, event);
-    if (job_trains(tracer->job))
+    if (keeps_logs(tracer->job))
         TRY(run_log_take(&tracer->log, event, tracer->memory.peak_bytes));
     return STATUS_OK;
 }
@@ -117,7 +122,7 @@ static int serve_one(struct tracer *tracer)
 static int serve(struct tracer *tracer, const struct stage *stage)
 {
     TRY(publisher_open(&tracer->publisher, stage->context, stage->sockets, tracer->job));
-    if (job_trains(tracer->job))
+    if (keeps_logs(tracer->job))
         TRY(run_log_open(&tracer->log, tracer->job));
     if (job_is_recorded(tracer->job))
         TRY(recorder_open(&tracer->recorder, tracer->job, &tracer->memory));

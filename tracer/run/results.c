@@ -7,7 +7,7 @@ enum { RECENT_STEPS = 24 };
 
 const char *variant_name(const struct job *job, size_t adapter)
 {
-    const json_t *spec = json_array_get(json_object_get(job->root, "adapters"), adapter);
+    const json_t *spec = job_adapter_record(job, adapter);
     const char *name = field_text(spec, "name");
     return name ? name : "";
 }

@@ -8,6 +8,7 @@
 #define GRADIENTS_FILE "gradients.jsonl" /* in its logs/ */
 #define TIMELINE_FILE "timeline.jsonl"   /* likewise */
 #define NOTICES_FILE "notices.jsonl"     /* likewise */
+#define FILL_FILE "fill.jsonl"           /* likewise: the timeline of filling the cache */
 #define STATUS_FILE "status.json"        /* in the run's */
 
 const char *variant_name(const struct job *job, size_t adapter);

@@ -59,7 +59,10 @@ static int add_results(const struct job *job, json_t *status)
     TRY(results_load(job, &results));
     json_object_set(status, "variants", results);
     const json_t *first = json_array_get(results, 0);
-    field_set_size(status, "steps_done", field_size(first, "steps"));
+    size_t steps_done = 0;
+    for (size_t i = 0; i < json_array_size(results); i++)
+        steps_done = size_max(steps_done, field_size(json_array_get(results, i), "steps"));
+    field_set_size(status, "steps_done", steps_done);
     json_object_set(status, "loss", json_object_get(first, "loss"));
 
     AUTO_FREE char *logs = text_printf("%s/logs", job->folder);
@@ -154,8 +157,10 @@ static void print_variants(const json_t *variants)
 static void print_position(const json_t *status)
 {
     const char *phase = field_text(status, "phase");
-    const size_t steps = field_size(status, "steps");
-    printf("%-10s %zu of %zu", "step", size_min(field_size(status, "step"), steps), steps);
+    const size_t sweeps = field_size(status, "fill_sweeps"),
+                 steps = sweeps ? sweeps : field_size(status, "steps");
+    printf("%-10s %s%zu of %zu", sweeps ? "cache" : "step", sweeps ? "filling, sweep " : "",
+           size_min(field_size(status, "step"), steps), steps);
     if (text_equal(phase, "head"))
         printf(", after the head");
     else if (phase)

@@ -1,0 +1,62 @@
+/* Before a run trains: the frozen layers, over every sequence that it will want and the cache
+   lacks. No backward follows, so these sweeps have a layout of their own and are far larger. */
+#include "compute/cache/wanted.h"
+#include "compute/jobs/jobs.h"
+#include "compute/sweep/announce.h"
+#include "compute/sweep/sweep.h"
+#include "proto/base.h"
+
+struct filling {
+    struct engine *engine;
+    size_t sweeps;
+    uint64_t digest; /* of the batch's sequences */
+};
+
+/* The same sequences come up after a restart, unless the cache has changed meanwhile. */
+static int run_sweep(struct filling *self, bool another_follows)
+{
+    struct engine *engine = self->engine;
+    if (engine->mark.batch_digest != self->digest || engine->mark.position >= engine->cache.layer)
+        engine->mark = (struct mark){.batch_digest = self->digest};
+    engine->mark.step = ++self->sweeps;
+    engine->another_follows = another_follows;
+    int status = sweep_run(engine);
+    if (status == STATUS_SCRATCH_LOST) {
+        AUTO_FREE char *text = text_printf("%s; redoing the sweep", error_message());
+        TRY(stage_notify(engine->stage, LAZYLORA__NOTICE_KIND__NOTICE_WARNING, text));
+        engine->mark.position = 0;
+        status = sweep_run(engine);
+    }
+    batch_free(&engine->batch);
+    self->digest = 0;
+    return status == STATUS_SCRATCH_LOST
+               ? FAIL("%s again; resume with another --scratch", error_message())
+               : status;
+}
+
+static int add_sequence(void *context, const uint32_t *ids, size_t count)
+{
+    struct filling *self = context;
+    struct engine *engine = self->engine;
+    const struct cache_entry entry = cache_entry_of(&engine->cache, ids, count);
+    if (engine->cache.read_only || cache_has(&engine->cache, entry))
+        return STATUS_OK;
+    if (engine->batch.tokens + count > engine->layout.sweep_tokens)
+        TRY(run_sweep(self, true));
+    batch_add(&engine->batch, ids, NULL, count, NO_ADAPTER);
+    self->digest = random_next(&self->digest) ^ entry.name;
+    return STATUS_OK;
+}
+
+int fill_job(struct engine *engine)
+{
+    const json_t *layout = engine->job->layout;
+    struct filling self = {.engine = engine};
+    TRY(announce_start(engine, 0, field_size(layout, "steps")));
+    engine->resumable = true;
+    mark_load(&engine->mark, &engine->scratch);
+    TRY(wanted_visit(engine->job, field_size(layout, "steps_done"), add_sequence, &self));
+    if (engine->batch.count && !engine->cache.read_only)
+        TRY(run_sweep(&self, false));
+    return scratch_clear(&engine->scratch);
+}
