@@ -186,6 +186,7 @@ static int refuse_memory(const struct budget *budget)
                   quantity_bytes((double)budget->memory).text, budget->layout.sweep_tokens,
                   budget->layout.longest, least,
                   previous_layout(budget->work.job) ? ""
+                  : budget->work.generated_tokens   ? ", or lower --max-tokens"
                                                     : ", or lower --batch-tokens or --max-length");
 }
 

@@ -2,12 +2,10 @@
 
 #include "proto/base.h"
 
-#include <ctype.h>
-
 /* `before` is the character ahead, or a blank. "nats/token" and "https://host" are no paths. */
 static bool starts_path(const char *at, char before)
 {
-    return at[0] == '/' && at[1] && at[1] != '/' && !isspace((unsigned char)at[1]) &&
+    return at[0] == '/' && at[1] && !strchr("/ \t\r\n\"'", at[1]) &&
            strchr(" \t\r\n\"'`=:,;([<>", before);
 }
 
@@ -15,7 +13,10 @@ static size_t path_length(const char *path, char before, size_t home_length)
 {
     const char closers[] = {before, '\n', '\0'};
     const bool is_quoted = before == '"' || before == '\'';
-    return home_length + strcspn(path + home_length, is_quoted ? closers : " \t\r\n\"'`,;:)]>");
+    const size_t length =
+        home_length + strcspn(path + home_length, is_quoted ? closers : " \t\r\n\"'`,;:)]>");
+    const char *next = memmem(path, length, " /", 2); /* a quoted message may name several */
+    return next ? (size_t)(next - path) : length;
 }
 
 void scrub_paths(char *text, const char *home)
