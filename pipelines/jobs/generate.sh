@@ -6,10 +6,10 @@ configure generate "$@"
 prepare_temporary
 advertise "$folder"
 
-exec {ids}> >(exec lazylora-spell "$folder" 8<&- 9<&-)
+exec > >(exec lazylora-spell "$folder" 8<&- 9<&-)
 speller=$!
-end_answers() { exec {ids}>&- && wait "$speller"; }
+end_answers() { exec >/dev/null && wait "$speller"; }
 trap 'stop_stages; end_answers || true; finish' EXIT
-run_stages "$folder" >&"$ids"
+run_stages "$folder"
 trap finish EXIT
 end_answers

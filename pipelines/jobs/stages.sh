@@ -87,7 +87,7 @@ run_stages() {
 
     start_stage prefetch lazylora-prefetch "$folder"
     start_stage tracer lazylora-tracer "$folder"
-    start_stage reader bash -c "exec $reader \"\$0\"" "$folder" 9<&-
+    start_stage reader bash -c "exec $reader \"\$0\"" "$folder" 9<&- >&2
     start_stage optim lazylora-optim "$folder"
     start_stage compute lazylora-compute "$folder"
 
