@@ -59,8 +59,10 @@ static void multiply(struct device_rows y, struct device_rows x, const struct ma
 {
     size_t most = device_shares()->band / row_bytes(weight);
     most -= most > BAND_GRAIN ? most % BAND_GRAIN : 0;
-    if (!device_note(most ? STATUS_OK : FAIL("--gpu-memory has no room for a row of a weight")))
+    if (!most) {
+        device_note(FAIL("--gpu-memory has no room for a row of a weight"));
         return;
+    }
     for (size_t first = 0; first < weight->rows; first += most) {
         const size_t count = size_min(most, weight->rows - first);
         const struct device_rows band =

@@ -89,8 +89,10 @@ static void finish_tile(const struct flow *flow, const struct flow_tile *tile)
 void flow_run(const struct flow *flow)
 {
     const size_t capacity = tile_capacity(flow);
-    if (!device_note(capacity ? STATUS_OK : FAIL("--gpu-memory has no room for one token")))
+    if (!capacity) {
+        device_note(FAIL("--gpu-memory has no room for one token"));
         return;
+    }
     const size_t count = divide_up(flow->inputs[0].count, capacity);
     struct flow_tile tiles[2] = {0};
     for (size_t index = 0; index <= count; index++) {

@@ -59,10 +59,10 @@ float4 load_aligned(operand from, uint at)
 }
 
 /* Where a tile's quad begins: across the tile, and in depth. */
-uint2 place_of(operand from, uint quad, uint tile_span)
+uint2 place_of(operand from, uint index, uint tile_span)
 {
-    return from.depth_first ? (uint2)(quad / (DEPTH / 4), quad % (DEPTH / 4) * 4)
-                            : (uint2)(quad % (tile_span / 4) * 4, quad / (tile_span / 4));
+    return from.depth_first ? (uint2)(index / (DEPTH / 4), index % (DEPTH / 4) * 4)
+                            : (uint2)(index % (tile_span / 4) * 4, index / (tile_span / 4));
 }
 
 /* Zero beyond the operand's edges. MXFP4 quads are always whole and aligned. */
@@ -81,9 +81,9 @@ float4 load_quad(operand from, uint2 place)
                     left > 3 ? load_one(from, first + 3) : 0.0f);
 }
 
-void stage_quad(local float4 *tile, uint tile_span, operand from, uint quad, float4 values)
+void stage_quad(local float4 *tile, uint tile_span, operand from, uint index, float4 values)
 {
-    const uint2 place = place_of(from, quad, tile_span);
+    const uint2 place = place_of(from, index, tile_span);
     const uint pitch = PITCH(tile_span);
     if (!from.depth_first) {
         tile[place.y * pitch + place.x / 4] = values;
@@ -124,9 +124,9 @@ uint row_of(uint index)
     return get_group_id(1) * TILE_ROWS + (index / 4 * GROUP_ROWS + get_local_id(1)) * 4 + index % 4;
 }
 
-uint output_of(uint quad)
+uint output_of(uint index)
 {
-    return get_group_id(0) * TILE_OUTPUTS + (quad * GROUP_OUTPUTS + get_local_id(0)) * 4;
+    return get_group_id(0) * TILE_OUTPUTS + (index * GROUP_OUTPUTS + get_local_id(0)) * 4;
 }
 
 #define UNROLLED_FOR(index, count) _Pragma("unroll") for (uint index = 0; index < (count); index++)
