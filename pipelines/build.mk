@@ -31,6 +31,9 @@ archives = $(BUILD)/lib/$1.a $(BUILD)/lib/proto.a
 program = $(BUILD)/bin/lazylora-$(basename $(notdir $1))
 
 COMMANDS := $(wildcard $(PARTS:%=%/cmd/*.c))
+ifneq ($(shell pkg-config --exists ompi-c && echo found),found)
+COMMANDS := $(filter-out pipelines/cmd/mpi.c,$(COMMANDS))
+endif
 UNITS := $(notdir $(wildcard tests/unit/*))
 SCHEMAS := $(wildcard proto/*.proto)
 GENERATED := $(SCHEMAS:proto/%.proto=$(BUILD)/generated/%.pb-c.c)

@@ -21,10 +21,15 @@ least_memory() {
 
 dump_case() { lazylora dump "${inputs[@]}" --adapter "$golden/adapter" --precision fp32 "$@"; }
 
+# The flags with which the case was trained.
+recipe_of_case() {
+    jq -r '.training | "--steps \(.steps) --warmup \(.warmup) --lr \(.peak_lr)"
+        + " --weight-decay \(.weight_decay) --clip \(.max_grad_norm)"' "$golden/case.json"
+}
+
 train_case() {
     local recipe
-    read -ra recipe < <(jq -r '.training | "--steps \(.steps) --warmup \(.warmup) --lr \(.peak_lr)"
-        + " --weight-decay \(.weight_decay) --clip \(.max_grad_norm)"' "$golden/case.json")
+    read -ra recipe < <(recipe_of_case)
     lazylora train "${inputs[@]}" --adapter "$golden/adapter" --precision fp32 \
         --batch-tokens 4096 "${recipe[@]}" "$@"
 }
@@ -38,6 +43,11 @@ dump_matches() {
 # training_matches RUN FLAG...
 training_matches() {
     train_case --run "$@"
+    trained_as_the_case "$1"
+}
+
+# trained_as_the_case RUN: its adapter and its metrics are within the case's tolerances.
+trained_as_the_case() {
     match --case "$golden" "$1/adapter"
     # shellcheck disable=SC2016  # jq's variables
     holds "$1/metrics.jsonl" '$case[0] as {$steps, $tolerances}

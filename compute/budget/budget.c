@@ -2,6 +2,7 @@
 
 #include "compute/bench/layer.h"
 #include "compute/budget/caching.h"
+#include "compute/budget/division.h"
 #include "compute/budget/fit.h"
 #include "compute/device/offload.h"
 #include "compute/kernels/product.h"
@@ -94,6 +95,7 @@ static void describe(const struct job *job, enum isa isa, struct budget *budget)
 {
     *budget = (struct budget){
         .work = {.job = job, .shape = job->shape, .lowest_layer = job->shape.layers}};
+    budget->share = 1;
     budget->trains = job_trains(job) || text_equal(job->command, "plan");
     budget->memory = field_size(job->settings, "memory") ? field_size(job->settings, "memory")
                                                          : memory_available();
@@ -134,26 +136,32 @@ static struct time_bill time_of(const struct budget *budget)
         const json_t *own = json_array_get(job->datasets, field_size(adapter, "dataset"));
         const size_t data = adapter ? field_size(own, "tokens") : budget->data_tokens;
         /* A variant that ends early takes part in only some of the steps. */
-        const double share =
+        const double part =
             adapter && budget->steps ? field_real(adapter, "steps") / (double)budget->steps : 1;
-        tokens += share * (double)size_min(budget->layout.batch_tokens, data);
+        tokens += part * (double)size_min(budget->layout.batch_tokens, data);
     }
-    return demand_time(&budget->work, &budget->speeds, tokens, budget->pool_bytes);
+    return demand_time(&budget->work, &budget->speeds, budget->share * tokens, budget->pool_bytes);
 }
 
-/* Grows the batch until something says stop. */
-static size_t automatic_batch(struct budget *budget)
+static size_t largest_useful_batch(struct budget *budget)
 {
     const json_t *settings = budget->work.job->settings;
     size_t most = size_min(budget->data_tokens, LARGEST_AUTO_BATCH);
-    const char *reason = most == budget->data_tokens ? "that is all the data"
-                                                     : "that is the largest automatic batch";
+    budget->batch_reason = most == budget->data_tokens ? "that is all the data"
+                                                       : "that is the largest automatic batch";
     const size_t for_updates =
         budget->data_tokens * size_max(1, field_size(settings, "epochs")) / USEFUL_UPDATES;
     if (budget->trains && !field_size(settings, "steps") && for_updates < most) {
         most = for_updates;
-        reason = "a larger one would leave too few updates";
+        budget->batch_reason = "a larger one would leave too few updates";
     }
+    return most;
+}
+
+/* Grows the batch until something says stop. */
+static size_t automatic_batch(struct budget *budget, size_t most)
+{
+    const char *reason = budget->batch_reason;
     size_t best = budget->longest;
     for (size_t batch = best;; batch = size_min(most, round_up(batch + batch / 8 + 1, 64))) {
         const bool fits_memory =
@@ -193,7 +201,10 @@ static int refuse_memory(const struct budget *budget)
 static int choose_layout(struct budget *budget)
 {
     const struct job *job = budget->work.job;
-    if (previous_layout(job)) {
+    bool kept = false;
+    if (previous_layout(job))
+        TRY(division_recall(budget, &kept));
+    if (kept) {
         TRY(layout_from_json(previous_layout(job), &budget->layout));
         budget->layout.threads = field_size(job->settings, "threads");
         return fit_pool(budget) ? STATUS_OK : refuse_memory(budget);
@@ -201,7 +212,10 @@ static int choose_layout(struct budget *budget)
     const bool is_one_batch =
         text_equal(job->command, "dump") || text_equal(job->command, "gradcheck");
     size_t batch = is_one_batch ? budget->data_tokens : field_size(job->settings, "batch_tokens");
-    batch = batch ? batch : automatic_batch(budget);
+    batch = previous_layout(job) ? field_size(previous_layout(job), "batch_tokens") : batch;
+    const size_t most = batch ? 0 : largest_useful_batch(budget);
+    batch = batch ? batch : automatic_batch(budget, most);
+    TRY(division_make(budget, &batch, most));
     /* Held-out rows ride along as far as there is room; the rest get sweeps of their own. */
     for (size_t riding = size_min(budget->held_out_tokens, size_max(batch, SMALLEST_AUTO_BATCH));
          riding >= size_max(1, budget->longest_held_out); riding /= 2)
@@ -299,7 +313,7 @@ static void record(struct job *job, const struct budget *budget, enum isa isa)
 static int probe(struct job *job, struct budget *budget)
 {
     TRY(offload_start(job));
-    budget->speeds = speeds_probe(&budget->work);
+    budget->speeds = division_probe(&budget->work);
     budget->work.device_host_bytes = offload_host_bytes();
     offload_describe(job->root);
     if (json_is_false(json_object_get(json_object_get(job->root, "device"), "is_gpu")))
@@ -325,6 +339,7 @@ int budget_job(struct job *job, struct budget *budget)
     TRY(count_steps(budget));
     budget->time = time_of(budget);
     record(job, budget, isa);
+    TRY(division_record(job));
     TRY(caching_decide(budget, isa));
     budget->time = time_of(budget);
     field_set_real(job->layout, "seconds_per_step", budget->time.seconds);

@@ -24,6 +24,7 @@ struct budget {
     size_t longest, longest_held_out;
     double scratch_free, run_free;
 
+    double share; /* this rank's, of every batch */
     struct layout layout;
     struct memory_bill memory_bill;
     size_t pool_bytes;

@@ -91,6 +91,7 @@ static struct budget choose_fill(const struct budget *run, double scratch_free)
 {
     struct budget fill = *run;
     fill.copies = 1;
+    fill.share = 1; /* any row may be dealt to any rank */
     fill.scratch_free = scratch_free;
     fill.work.lowest_layer = fill.work.shape.layers;
     fill.work.fills_cache = true;

@@ -2,6 +2,7 @@
 
 #include "compute/sweep/sweep.h"
 #include "proto/base.h"
+#include "proto/shares.h"
 
 #include <stdio.h>
 
@@ -26,7 +27,7 @@ size_t memory_available(void)
     size_t available = 1024 * number_in("/proc/meminfo", "MemAvailable:");
     const size_t limit = number_in("/sys/fs/cgroup/memory.max", "");
     available = limit ? size_min(available, limit) : available;
-    return available / 5 * 4;
+    return available / 5 * 4 / ranks_on_this_machine();
 }
 
 static size_t beside_pool(const struct memory_bill *bill)
@@ -92,11 +93,12 @@ static bool choose_chunk(struct budget *budget)
 bool fit_layout(struct budget *budget, size_t batch_tokens, size_t riding_tokens)
 {
     const struct job *job = budget->work.job;
+    const size_t own_tokens = shares_room(budget->share, batch_tokens, budget->longest);
     struct layout *layout = &budget->layout;
     *layout = (struct layout){
         .batch_tokens = batch_tokens,
         .sweep_tokens =
-            budget->copies * size_max(batch_tokens + riding_tokens, budget->longest_held_out),
+            budget->copies * size_max(own_tokens + riding_tokens, budget->longest_held_out),
         .longest =
             size_max(budget->longest, budget->longest_held_out) + budget->work.generated_tokens,
         .head_rows = job->units.head_rows,
@@ -104,7 +106,7 @@ bool fit_layout(struct budget *budget, size_t batch_tokens, size_t riding_tokens
         .threads = field_size(job->settings, "threads"),
         .backward = budget->work.lowest_layer < budget->work.shape.layers,
     };
-    layout->trained_tokens = layout->backward ? budget->copies * batch_tokens : 0;
+    layout->trained_tokens = layout->backward ? budget->copies * own_tokens : 0;
     for (size_t i = 0; i < job->adapter_count; i++)
         layout->rank = size_max(layout->rank, job->adapters[i].rank);
     if (!choose_chunk(budget))

@@ -6,12 +6,15 @@
 #include "compute/sweep/bank.h"
 #include "compute/sweep/sweep.h"
 #include "proto/base.h"
+#include "proto/ranks.h"
 
 #include <math.h>
 
 /* Measured sizes of what is neither arena nor workspace, each with some slack. */
 enum {
     PROGRAM_BYTES = 40000000, /* five programs, their libraries and the script */
+    RELAY_BYTES = 25000000,   /* lazylora-mpi */
+    RANK_BYTES = 3000000,     /* a rank's slice of the gradient, there and in optim */
     THREAD_BYTES = 1000000,   /* a stack and a scratch buffer */
     UNIT_BYTES = 400,         /* the reader's catalogue and prefetch's slots */
     TOKEN_BYTES = 512,        /* the batch, its routes and their events */
@@ -36,6 +39,7 @@ static size_t program_bytes(const struct workload *work, const struct layout *la
     size_t bytes = PROGRAM_BYTES + THREAD_BYTES * layout->threads + UNIT_BYTES * job->units.count +
                    TOKEN_BYTES * layout->sweep_tokens;
     bytes += work->device_host_bytes;
+    bytes += ranks_count() > 1 ? RELAY_BYTES + RANK_BYTES * ranks_count() : 0;
     /* Panels are touched only as far as a product's operands reach. */
     bytes += size_min(product_memory_bytes(layout->threads), 2 * layout->workspace_bytes);
     bytes += size_min(SLICE_BUFFERS * exchange_bytes(job), 32000000);
@@ -123,8 +127,9 @@ struct scratch_bill demand_scratch(const struct workload *work, const struct lay
     for (size_t i = 0; layout->backward && i < work->job->adapter_count; i++) {
         const double bytes = sizeof(float) * (double)adapter_total_floats(&work->job->adapters[i],
                                                                           &work->job->shape);
-        bill.peak += bytes;
-        bill.written += bytes;
+        const double copies = ranks_count() > 1 ? 2 : 1; /* the rank's own, and the sum */
+        bill.peak += copies * bytes;
+        bill.written += copies * bytes;
     }
     /* Files take whole pages. */
     bill.peak += (double)(FILES_PER_LAYER * (shape->layers + 1) * PAGE_BYTES);

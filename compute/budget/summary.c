@@ -1,5 +1,6 @@
 #include "compute/budget/summary.h"
 
+#include "compute/budget/division.h"
 #include "proto/base.h"
 #include "proto/quantity.h"
 
@@ -119,6 +120,7 @@ void summary_print(const struct budget *budget, FILE *out)
     fprintf(out, "  %-10s %zu tokens%s%s; %zu steps\n", "batch", budget->layout.batch_tokens,
             budget->batch_reason ? ", because " : "",
             budget->batch_reason ? budget->batch_reason : "", budget->steps);
+    division_print(job, out);
     fprintf(out, "  %-10s %s of %s: %s for weights, %s for activations\n", "memory",
             quantity_bytes(field_real(job->layout, "memory_bytes")).text,
             quantity_bytes((double)budget->memory).text,

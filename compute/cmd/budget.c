@@ -1,6 +1,7 @@
 #include "compute/bench/layer.h"
 #include "compute/budget/summary.h"
 #include "proto/base.h"
+#include "proto/ranks.h"
 
 static int run(struct job *job)
 {
@@ -8,7 +9,8 @@ static int run(struct job *job)
     TRY(budget_job(job, &budget));
     if (text_equal(job->command, "plan"))
         (field_true(job->settings, "json") ? summary_print_json : summary_print)(&budget, stdout);
-    else if (job_trains(job) && !bench_part(job) && !json_object_get(job->root, "previous"))
+    else if (job_trains(job) && !ranks_own() && !bench_part(job) &&
+             !json_object_get(job->root, "previous"))
         summary_print(&budget, stderr);
     else if (text_equal(job->command, "eval") || text_equal(job->command, "generate"))
         summary_print_time(&budget, stderr);

@@ -2,6 +2,7 @@
    the forward; those that do not fit go first, in sweeps of their own. The step after the last
    has held-out rows only. */
 #include "compute/jobs/jobs.h"
+#include "compute/jobs/portion.h"
 #include "compute/sweep/announce.h"
 #include "compute/sweep/sweep.h"
 #include "proto/base.h"
@@ -13,14 +14,16 @@ enum { REDO_LIMIT = 3 };
 struct training {
     struct engine *engine;
     size_t steps, adapters;
-    size_t held_out; /* its dataset */
-    size_t held_out_rows;
+    size_t held_out;                          /* its dataset */
+    size_t first_held_out_row, held_out_rows; /* this rank's stretch */
+    bool evaluates;
+    struct shares shares;
 };
 
 static bool evaluates_before(const struct training *self, size_t step)
 {
     const size_t every = field_size(self->engine->job->settings, "eval_every");
-    return self->held_out_rows &&
+    return self->evaluates &&
            (step == 1 || step > self->steps || (every && (step - 1) % every == 0));
 }
 
@@ -37,7 +40,7 @@ static int add_trained_rows(struct training *self)
                                             .max_tokens = engine->layout.batch_tokens};
         AUTO_MESSAGE message_t *rows = NULL;
         TRY(batch_request(&engine->reader, &engine->shape, request, &rows));
-        batch_add_rows(&engine->batch, rows, (int)adapter);
+        portion_add_rows(&engine->batch, rows, adapter, &self->shares);
     }
     batch_train_all(&engine->batch);
     return STATUS_OK;
@@ -54,14 +57,17 @@ static int fill_batch(struct training *self, size_t *next_row)
     *next_row = self->held_out_rows;
     bool trains = mark->step <= self->steps;
     if (evaluates_before(self, mark->step) && mark->held_out_row < self->held_out_rows) {
-        const struct row_request request = {
-            .dataset = self->held_out, .first_row = mark->held_out_row, .max_tokens = room};
+        const struct row_request request = {.dataset = self->held_out,
+                                            .first_row =
+                                                self->first_held_out_row + mark->held_out_row,
+                                            .max_tokens = room};
         TRY(batch_request(&engine->reader, &engine->shape, request, &riders));
         if (!riders->batch->n_rows)
             return bus_reject(&engine->reader, riders);
+        portion_trim_rows(riders, self->held_out_rows - mark->held_out_row);
         *next_row = mark->held_out_row + riders->batch->n_rows;
         trains &= *next_row == self->held_out_rows &&
-                  riders->batch->n_ids <= room - engine->layout.batch_tokens;
+                  riders->batch->n_ids <= room - engine->layout.trained_tokens / self->adapters;
     }
     batch_free(&engine->batch);
     if (trains)
@@ -100,6 +106,7 @@ static int report_step(const struct training *self, const Lazylora__Measured *me
     done.loss = mark->trained[adapter].loss / (double)mark->trained[adapter].labels;
     done.grad_norm = measured->grad_norms[adapter];
     done.lr = measured->lrs[adapter];
+    done.tokens = engine->batch.elsewhere[adapter].tokens;
     for (size_t i = 0; i < engine->batch.trained_count; i++)
         done.tokens += engine->batch.sequences[i].adapter == (int)adapter
                            ? engine->batch.sequences[i].count
@@ -118,6 +125,14 @@ static int report_step(const struct training *self, const Lazylora__Measured *me
     return bus_send(&engine->stage->tracer, EVENT(STEP, .step = &done));
 }
 
+/* Once nothing can make this rank redo the step. */
+static int conclude_sweeps(struct training *self)
+{
+    struct mark *mark = &self->engine->mark;
+    TRY(portion_pool_marks(mark));
+    return evaluates_before(self, mark->step) ? report_held_out(self) : STATUS_OK;
+}
+
 /* The metrics line is written before the update is saved. After a crash between the two, the
    tracer drops the line again, so that there is always exactly one. */
 static int update(struct training *self)
@@ -126,6 +141,7 @@ static int update(struct training *self)
     struct bus *optim = &engine->exchange.optim;
     Lazylora__StepNumber number = LAZYLORA__STEP_NUMBER__INIT;
     number.step = (uint32_t)engine->mark.step;
+    number.without_rows = !engine->batch.trained_count;
     AUTO_MESSAGE message_t *reply = NULL;
     TRY(bus_ask(optim, MESSAGE(MEASURE, .measure = &number), BODY(MEASURED), &reply));
     const Lazylora__Measured *measured = reply->measured;
@@ -136,6 +152,7 @@ static int update(struct training *self)
     if (measured->n_grad_norms != self->adapters || measured->n_lrs != self->adapters ||
         measured->n_layer_norms != self->adapters * engine->shape.layers)
         return bus_reject(optim, reply);
+    TRY(conclude_sweeps(self));
     for (size_t adapter = 0; adapter < self->adapters; adapter++)
         if (engine->mark.trained[adapter].labels) /* none, once a variant has ended */
             TRY(report_step(self, measured, adapter));
@@ -158,9 +175,7 @@ static int run_step(struct training *self)
         if (engine->batch.trained_count)
             break;
     }
-    if (evaluates_before(self, step))
-        TRY(report_held_out(self));
-    return step <= self->steps ? update(self) : STATUS_OK;
+    return step <= self->steps ? update(self) : conclude_sweeps(self);
 }
 
 static int run_step_until_sound(struct training *self)
@@ -185,11 +200,19 @@ int train_job(struct engine *engine)
     const struct job *job = engine->job;
     struct training self = {.engine = engine,
                             .steps = field_size(job->layout, "steps"),
-                            .adapters = job->adapter_count};
+                            .adapters = job->adapter_count,
+                            .shares = shares_of_job(job)};
+    if (self.shares.count != ranks_count())
+        return REFUSE("%s/run.json is for %zu ranks; go on with 'lazylora resume'", job->folder,
+                      self.shares.count);
     for (size_t i = 0; i < json_array_size(job->datasets); i++) {
         if (text_equal(field_text(json_array_get(job->datasets, i), "purpose"), "held_out")) {
             self.held_out = i;
-            self.held_out_rows = field_size(json_array_get(job->datasets, i), "rows");
+            const size_t rows = field_size(json_array_get(job->datasets, i), "rows");
+            self.evaluates = rows > 0;
+            self.first_held_out_row = shares_first_row(&self.shares, ranks_own(), rows);
+            self.held_out_rows =
+                shares_first_row(&self.shares, ranks_own() + 1, rows) - self.first_held_out_row;
         }
     }
     size_t steps_done = 0;

@@ -99,13 +99,18 @@ int batch_request(struct bus *reader, const struct shape *shape, struct row_requ
                : bus_reject(reader, *rows);
 }
 
-void batch_add_rows(struct batch *batch, const message_t *rows, int adapter)
+void batch_add_row(struct batch *batch, const message_t *rows, size_t index, size_t first,
+                   int adapter)
 {
     const Lazylora__Batch *sent = rows->batch;
-    for (size_t i = 0, first = 0; i < sent->n_lengths; first += sent->lengths[i++]) {
-        struct sequence *sequence =
-            batch_add(batch, sent->ids + first, sent->labels + first, sent->lengths[i], adapter);
-        sequence->row = sent->rows[i];
-        sequence->label_bytes = sent->label_bytes[i];
-    }
+    struct sequence *sequence =
+        batch_add(batch, sent->ids + first, sent->labels + first, sent->lengths[index], adapter);
+    sequence->row = sent->rows[index];
+    sequence->label_bytes = sent->label_bytes[index];
+}
+
+void batch_add_rows(struct batch *batch, const message_t *rows, int adapter)
+{
+    for (size_t i = 0, first = 0; i < rows->batch->n_lengths; first += rows->batch->lengths[i++])
+        batch_add_row(batch, rows, i, first, adapter);
 }

@@ -18,6 +18,9 @@ struct batch {
     struct sequence *sequences;
     size_t count, tokens;
     size_t trained_count, trained_tokens; /* the leading ones want gradients */
+    struct {
+        size_t tokens, labels;
+    } elsewhere[ADAPTER_LIMIT]; /* of the step's batch, what other ranks train */
     /* For each token. */
     uint32_t *ids;
     int32_t *targets; /* the next token's label, or LABEL_MASKED */
@@ -44,4 +47,7 @@ struct row_request {
 
 int batch_request(struct bus *reader, const struct shape *shape, struct row_request request,
                   message_t **rows);
+/* The row at `index`, whose tokens begin at `first`. */
+void batch_add_row(struct batch *batch, const message_t *rows, size_t index, size_t first,
+                   int adapter);
 void batch_add_rows(struct batch *batch, const message_t *rows, int adapter);

@@ -132,6 +132,8 @@ static int find_losses(struct head *self)
 {
     struct engine *engine = self->engine;
     struct batch *batch = &engine->batch;
+    for (size_t adapter = 0; adapter < ADAPTER_LIMIT; adapter++)
+        self->trained_labels[adapter] = batch->elsewhere[adapter].labels;
     for (size_t i = 0; i < batch->count; i++) {
         batch->sequences[i].loss = 0;
         batch->sequences[i].correct = 0;

@@ -1,3 +1,4 @@
+#include "optim/train/align.h"
 #include "optim/train/serve.h"
 #include "proto/base.h"
 #include "proto/stage.h"
@@ -13,6 +14,8 @@ static int run(struct stage *stage, void *context)
     TRY(arena_map(&stage->arena, false));
     struct trainer trainer;
     int status = trainer_open(&trainer, &stage->job, (struct listener){tell_tracer, stage});
+    if (status == STATUS_OK)
+        status = align_with_ranks(&trainer);
     if (status == STATUS_OK)
         status = optim_serve(&trainer, &stage->server, &stage->arena);
     trainer_close(&trainer);

@@ -44,8 +44,8 @@ static int open_to_write(struct gradients *gradients)
     return bulk_open(&gradients->file, gradients->path, O_WRONLY | O_CREAT);
 }
 
-static int store_block(struct gradients *gradients, size_t step, const struct block *block,
-                       const float *values)
+int gradients_store_block(struct gradients *gradients, size_t step, const struct block *block,
+                          const float *values)
 {
     if (!floats_are_finite(values, block->count)) {
         AUTO_FREE char *name = block_tensor_name(gradients->adapter, block);
@@ -53,6 +53,7 @@ static int store_block(struct gradients *gradients, size_t step, const struct bl
                     "updated; verify the model with 'lazylora check --deep', or lower --lr",
                     step, block->layer, name);
     }
+    TRY(open_to_write(gradients));
     const uint64_t checksum = block_checksum(block, step, values, block->count);
     const uint64_t offset = record_offset(block->before);
     TRY(bulk_write(&gradients->file, &checksum, sizeof checksum, offset));
@@ -64,10 +65,9 @@ int gradients_store(struct gradients *gradients, size_t step, size_t layer, size
                     const float *values)
 {
     const struct adapter *adapter = gradients->adapter;
-    TRY(open_to_write(gradients));
     for (struct block block = block_first(adapter, layer, part); block_in_part(&block, layer, part);
          block_next(adapter, &block))
-        TRY(store_block(gradients, step, &block, values + block.part_offset));
+        TRY(gradients_store_block(gradients, step, &block, values + block.part_offset));
     const size_t floats = adapter_part_floats(&adapter->spec, adapter->shape, layer, part);
     return floats * sizeof *values < SYNCED_PART_BYTES ? STATUS_OK : bulk_flush(&gradients->file);
 }

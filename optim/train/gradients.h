@@ -19,6 +19,8 @@ uint64_t gradients_bytes(const struct adapter *adapter);
 /* Replaces one part. A value that is not finite is an error. */
 int gradients_store(struct gradients *gradients, size_t step, size_t layer, size_t part,
                     const float *values);
+int gradients_store_block(struct gradients *gradients, size_t step, const struct block *block,
+                          const float *values);
 
 /* Verifies every block, and gives the norm of each layer and of the whole. */
 int gradients_measure(struct gradients *gradients, size_t step, double *layer_norms, double *norm);

@@ -64,7 +64,7 @@ static int answer_measure(const struct server *server, const message_t *request)
     const size_t adapters = server->job->adapter_count, layers = server->job->shape.layers;
     double norms[ADAPTER_LIMIT], lrs[ADAPTER_LIMIT];
     AUTO_FREE double *layer_norms = allocate(adapters * layers, sizeof *layer_norms);
-    TRY(trainer_measure(server->trainer, layer_norms));
+    TRY(trainer_measure(server->trainer, request->measure->without_rows, layer_norms));
     for (size_t i = 0; i < adapters; i++) {
         norms[i] = server->trainer->trainees[i].gradient_norm;
         lrs[i] = learning_rate(&server->trainer->trainees[i].hyper, request->measure->step);

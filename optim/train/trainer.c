@@ -2,7 +2,9 @@
 
 #include "optim/train/history.h"
 #include "optim/train/publish.h"
+#include "optim/train/sum.h"
 #include "proto/base.h"
+#include "proto/ranks.h"
 
 /* Writes every block of a trainee's new checkpoint. */
 typedef int fill_function(struct trainee *trainee, struct checkpoint *next);
@@ -37,6 +39,8 @@ static void trainee_init(struct trainee *trainee, const struct job *job, size_t 
     trainee->home = name_of(trainee) ? text_printf("%s/variants/%s", job->folder, name_of(trainee))
                                      : text_printf("%s", job->folder);
     gradients_init(&trainee->gradients, &trainee->adapter, job->scratch, index);
+    AUTO_FREE char *own_scratch = text_printf("%s/own", job->scratch);
+    gradients_init(&trainee->own, &trainee->adapter, own_scratch, index);
 }
 
 /* The file may have been replaced since the job was prepared. */
@@ -218,6 +222,7 @@ void trainer_close(struct trainer *trainer)
         adapter_file_close(&trainee->source);
         checkpoint_close(&trainee->current);
         gradients_free(&trainee->gradients);
+        gradients_free(&trainee->own);
         free(trainee->home);
     }
     free(trainer->trainees);
@@ -240,30 +245,54 @@ int trainer_fetch(struct trainer *trainer, size_t adapter, size_t layer, size_t 
     return STATUS_OK;
 }
 
+static struct gradients *stored_gradients(struct trainee *trainee)
+{
+    return ranks_count() > 1 ? &trainee->own : &trainee->gradients;
+}
+
 int trainer_store_gradient(struct trainer *trainer, size_t adapter, size_t layer, size_t part,
                            const float *values)
 {
     struct trainee *trainee = &trainer->trainees[adapter];
     trainer->measured = false;
     const int status =
-        gradients_store(&trainee->gradients, trainer->steps_done + 1, layer, part, values);
+        gradients_store(stored_gradients(trainee), trainer->steps_done + 1, layer, part, values);
     if (status != STATUS_OK && name_of(trainee))
         error_set("variant %s: %s", name_of(trainee), error_message());
     return status;
 }
 
-int trainer_measure(struct trainer *trainer, double *layer_norms)
+static int measure_each(struct trainer *trainer, bool summed, double *layer_norms)
 {
-    trainer->measured = false;
     for (size_t i = 0; i < trainer->job->adapter_count; i++) {
         struct trainee *trainee = &trainer->trainees[i];
-        if (gradients_measure(&trainee->gradients, trainer->steps_done + 1,
-                              layer_norms + i * trainer->job->shape.layers,
-                              &trainee->gradient_norm) != STATUS_OK) {
-            AUTO_FREE char *text = text_printf("%s; the step will be redone", error_message());
-            return trainer->listener.warn(trainer->listener.context, text);
-        }
+        TRY(gradients_measure(summed ? &trainee->gradients : stored_gradients(trainee),
+                              trainer->steps_done + 1, layer_norms + i * trainer->job->shape.layers,
+                              &trainee->gradient_norm));
     }
+    return STATUS_OK;
+}
+
+static int add_ranks(struct trainer *trainer, bool without_rows, double *layer_norms)
+{
+    for (size_t i = 0; i < trainer->job->adapter_count; i++) {
+        struct trainee *trainee = &trainer->trainees[i];
+        TRY(sum_gradients(without_rows ? NULL : &trainee->own, &trainee->gradients,
+                          trainer->steps_done + 1));
+    }
+    return stop_if_damaged(measure_each(trainer, true, layer_norms));
+}
+
+int trainer_measure(struct trainer *trainer, bool without_rows, double *layer_norms)
+{
+    trainer->measured = false;
+    const bool alone = ranks_count() == 1;
+    if ((alone || !without_rows) && measure_each(trainer, false, layer_norms) != STATUS_OK) {
+        AUTO_FREE char *text = text_printf("%s; the step will be redone", error_message());
+        return trainer->listener.warn(trainer->listener.context, text);
+    }
+    if (!alone)
+        TRY(add_ranks(trainer, without_rows, layer_norms));
     trainer->measured = true;
     return STATUS_OK;
 }

@@ -15,6 +15,7 @@ struct trainee {
     struct adapter_file source; /* what a job that does not train applies */
     struct checkpoint current;
     struct gradients gradients;
+    struct gradients own; /* among several ranks, this one's part of those */
     double gradient_norm;
 };
 
@@ -43,6 +44,7 @@ int trainer_fetch(struct trainer *trainer, size_t adapter, size_t layer, size_t 
 /* These three concern step steps_done + 1. */
 int trainer_store_gradient(struct trainer *trainer, size_t adapter, size_t layer, size_t part,
                            const float *values);
-/* Sets `measured`, unless a gradient is lost. layer_norms is [adapters, layers]. */
-int trainer_measure(struct trainer *trainer, double *layer_norms);
+/* Adds the other ranks' gradients, and sets `measured`, unless one of its own is lost. layer_norms
+ * is [adapters, layers]. */
+int trainer_measure(struct trainer *trainer, bool without_rows, double *layer_norms);
 int trainer_apply(struct trainer *trainer);

@@ -12,6 +12,7 @@ static const char *const FREE_TO_CHANGE[] = {
     "max_read_rate", "memory",       "model",      "notify",   "on_disk_away",  "read_depth",
     "reader",        "run",          "save_every", "scratch",  "stall_warning", "supervise",
     "threads",       "trace",        "trunk",      "protocol", "cache",         "no_cache",
+    "shares",
 };
 
 static int refuse_change(const json_t *settings, const char *difference)
@@ -29,20 +30,37 @@ static char *spelled(const json_t *value)
     return value ? json_dumps(value, JSON_ENCODE_ANY | JSON_COMPACT) : text_printf("its default");
 }
 
-static int compare_setting(const json_t *before, const json_t *now, const char *key)
+static char *difference_in(const json_t *before, const json_t *now, const char *key)
 {
     for (size_t i = 0; i < COUNT_OF(FREE_TO_CHANGE); i++)
         if (text_equal(key, FREE_TO_CHANGE[i]))
-            return STATUS_OK;
+            return NULL;
     if (json_equal(json_object_get(before, key), json_object_get(now, key)))
-        return STATUS_OK;
+        return NULL;
     AUTO_FREE char *was = spelled(json_object_get(before, key)),
                    *is = spelled(json_object_get(now, key));
-    AUTO_FREE char *difference = text_printf("--%s at %s, not %s", key, was, is);
+    char *difference = text_printf("--%s at %s, not %s", key, was, is);
     for (size_t i = 0; i < strlen(key); i++)
         if (key[i] == '_')
             difference[2 + i] = '-';
-    return refuse_change(now, difference);
+    return difference;
+}
+
+char *continuity_difference(json_t *before, const json_t *now)
+{
+    /* Typed flags first, since others follow from them. One that the run's version did not have
+       counts only if it is typed. */
+    char *difference = NULL;
+    const json_t *given = json_object_get(now, "given");
+    for (size_t i = 0; !difference && i < json_array_size(given); i++) {
+        const char *key = json_string_value(json_array_get(given, i));
+        if (key && (json_object_get(before, key) || json_object_get(now, key)))
+            difference = difference_in(before, now, key);
+    }
+    for (void *at = json_object_iter(before); !difference && at;
+         at = json_object_iter_next(before, at))
+        difference = difference_in(before, now, json_object_iter_key(at));
+    return difference;
 }
 
 int continuity_check_settings(const json_t *previous, json_t *settings)
@@ -53,17 +71,8 @@ int continuity_check_settings(const json_t *previous, json_t *settings)
         return refuse_change(settings, field_text(before, "adapter")
                                            ? "an --adapter to start from, which is now missing"
                                            : "no --adapter to start from");
-    /* Typed flags first, since others follow from them. One that the run's version did not have
-       counts only if it is typed. */
-    const json_t *given = json_object_get(settings, "given");
-    for (size_t i = 0; i < json_array_size(given); i++) {
-        const char *key = json_string_value(json_array_get(given, i));
-        if (key && (json_object_get(before, key) || json_object_get(settings, key)))
-            TRY(compare_setting(before, settings, key));
-    }
-    for (void *at = json_object_iter(before); at; at = json_object_iter_next(before, at))
-        TRY(compare_setting(before, settings, json_object_iter_key(at)));
-    return STATUS_OK;
+    AUTO_FREE char *difference = continuity_difference(before, settings);
+    return difference ? refuse_change(settings, difference) : STATUS_OK;
 }
 
 static bool same_fingerprint(const json_t *a, const json_t *b)
@@ -94,6 +103,17 @@ static int check_fingerprints(const struct job *draft, const json_t *previous)
     return STATUS_OK;
 }
 
+/* Half a step is of no use to a rank that is now dealt other rows. */
+static int drop_scratch_if_divided_anew(const struct job *draft, const char *record)
+{
+    json_auto_t *stored = NULL;
+    if (file_exists(record))
+        TRY(file_load_json(record, &stored));
+    const json_t *before = json_object_get(stored, "ranks"),
+                 *now = json_object_get(draft->root, "ranks");
+    return (!before && !now) || json_equal(before, now) ? STATUS_OK : folder_remove(draft->scratch);
+}
+
 int continuity_commit(struct job *draft)
 {
     const json_t *previous = json_object_get(draft->root, "previous");
@@ -104,6 +124,7 @@ int continuity_commit(struct job *draft)
         TRY(check_fingerprints(draft, previous));
 
     AUTO_FREE char *data = text_printf("%s/data", run), *record = text_printf("%s/run.json", run);
+    TRY(drop_scratch_if_divided_anew(draft, record));
     TRY(folder_create(data));
     for (size_t i = 0; i < json_array_size(draft->datasets); i++) {
         AUTO_FREE char *from = job_dataset_path(draft, i),

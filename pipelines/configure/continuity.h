@@ -3,6 +3,8 @@
 
 #include "proto/job.h"
 
+/* The first setting that matters to the result and differs, in words; or NULL. The caller frees. */
+char *continuity_difference(json_t *before, const json_t *now);
 int continuity_check_settings(const json_t *previous, json_t *settings);
 /* Checks a prepared draft's fingerprints, then makes it the run's own run.json and data. */
 int continuity_commit(struct job *draft);

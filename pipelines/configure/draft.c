@@ -1,11 +1,13 @@
 #include "pipelines/configure/draft.h"
 
+#include "pipelines/configure/agreement.h"
 #include "pipelines/configure/continuity.h"
 #include "pipelines/configure/job_flags.h"
 #include "pipelines/configure/measuring.h"
 #include "proto/base.h"
 #include "proto/files.h"
 #include "proto/job.h"
+#include "proto/shares.h"
 
 #include <sched.h>
 #include <sys/random.h>
@@ -18,6 +20,36 @@ static size_t usable_cores(void)
     return sched_getaffinity(0, sizeof cores, &cores) == 0
                ? size_min((size_t)CPU_COUNT(&cores), 256)
                : 1;
+}
+
+static void settle_threads(json_t *settings)
+{
+    const size_t asked = field_size(settings, "threads"), cores = usable_cores();
+    const size_t fair =
+        size_max(1, (size_t)sysconf(_SC_NPROCESSORS_ONLN) / ranks_on_this_machine());
+    if (!asked)
+        field_set_size(settings, "threads", size_min(cores, fair));
+    if (ranks_count() > 1 && asked > cores && cores < (size_t)sysconf(_SC_NPROCESSORS_ONLN))
+        warning("rank %zu is bound to %zu core%s but has %zu threads; give mpirun --bind-to none",
+                ranks_own(), cores, cores == 1 ? "" : "s", asked);
+}
+
+/* A run may go on with fewer machines than its command has shares for. */
+static int check_shares(const json_t *settings, bool goes_on)
+{
+    struct shares shares;
+    if (!field_text(settings, "shares"))
+        return STATUS_OK;
+    TRY(shares_parse(field_text(settings, "shares"), &shares));
+    if (shares.count == ranks_count())
+        return STATUS_OK;
+    if (!goes_on)
+        return REFUSE("--shares is for %zu ranks, not %zu; give one for each of mpirun's -np",
+                      shares.count, ranks_count());
+    if (ranks_count() > 1 && ranks_own() == 0)
+        warning("--shares is for %zu ranks, not %zu, so it is left aside", shares.count,
+                ranks_count());
+    return STATUS_OK;
 }
 
 static int settle_lengths(const char *name, json_t *settings)
@@ -153,21 +185,40 @@ static json_t *stored_settings(const json_t *previous, const json_t *typed, cons
     return settings;
 }
 
-static json_t *assemble(const char *name, json_t *settings, json_t *previous)
+static char *new_id(void)
 {
     uint64_t bits = 0;
     if (getrandom(&bits, sizeof bits, 0) < 0)
         bits = (uint64_t)(clock_now() * 1e9);
-    AUTO_FREE char *id = previous ? text_printf("%s", field_text(previous, "id"))
-                                  : text_printf("%016jx", (uintmax_t)bits);
+    return text_printf("%016jx", (uintmax_t)bits);
+}
+
+/* Under mpirun, a rank that has no copy of the run may get one from another. */
+static int find_run(const char *run, bool must_exist, const json_t *typed, json_t **previous,
+                    char **id)
+{
+    TRY(load_previous(run, must_exist && ranks_count() == 1, previous));
+    if (*previous) {
+        free(*id);
+        *id = text_printf("%s", field_text(*previous, "id"));
+    }
+    if (ranks_count() == 1)
+        return STATUS_OK;
+    TRY(agreement_meet(run, typed, previous, id));
+    return must_exist && !*previous ? load_previous(run, true, previous) : STATUS_OK;
+}
+
+static json_t *assemble(const char *name, const char *id, json_t *settings, json_t *previous)
+{
+    AUTO_FREE char *rank = ranks_own() ? text_printf(".%zu", ranks_own()) : NULL;
     const char *fast = field_text(settings, "scratch"), *run = field_text(settings, "run");
     const char *temporary = getenv("TMPDIR") && getenv("TMPDIR")[0] ? getenv("TMPDIR") : "/var/tmp";
     AUTO_FREE char *parent = path_absolute(fast ? fast : temporary);
     /* The script's pid in the name lets a later job remove what a killed one left. */
-    AUTO_FREE char *scratch = !text_equal(name, "train")
-                                  ? text_printf("%s/lazylora-job.%d.%s", parent, getppid(), id)
-                              : fast ? text_printf("%s/lazylora-run.%s", fast, id)
-                                     : text_printf("%s/scratch", run);
+    AUTO_FREE char *scratch =
+        !text_equal(name, "train") ? text_printf("%s/lazylora-job.%d.%s", parent, getppid(), id)
+        : fast                     ? text_printf("%s/lazylora-run.%s%s", fast, id, rank ? rank : "")
+                                   : text_printf("%s/scratch", run);
     return json_pack("{s:i, s:s, s:s, s:s, s:s, s:O, s:O*}", "format", JOB_FORMAT, "version",
                      LAZYLORA_VERSION, "id", id, "command", name, "scratch", scratch, "settings",
                      settings, "previous", previous);
@@ -184,15 +235,17 @@ int draft_from_arguments(int argc, char **argv, json_t **draft)
     const bool from_folder = text_equal(argv[0], "resume");
     const char *name = from_folder ? "train" : argv[0];
     AUTO_FREE char *named = from_folder ? path_absolute(flags_operand(typed, 0)) : NULL;
-    const char *run = from_folder ? named : field_text(typed, "run");
+    const char *asked = from_folder ? named : field_text(typed, "run");
+    AUTO_FREE char *run = asked ? agreement_folder(asked) : NULL, *id = new_id();
     if (text_equal(name, "train"))
-        TRY(run ? load_previous(run, from_folder, &previous)
+        TRY(run ? find_run(run, from_folder, typed, &previous, &id)
                 : REFUSE("--run DIR is required; see 'lazylora train --help'"));
     json_auto_t *settings =
         from_folder ? stored_settings(previous, typed, run) : json_incref(typed);
     json_object_del(settings, "operands");
-    if (!field_size(settings, "threads"))
-        field_set_size(settings, "threads", usable_cores());
+    if (ranks_own())
+        json_object_set_new(settings, "run", json_string(run));
+    settle_threads(settings);
     json_auto_t *protocol = NULL;
     if (text_equal(name, "gradcheck"))
         TRY(settle_gradcheck(settings));
@@ -202,11 +255,12 @@ int draft_from_arguments(int argc, char **argv, json_t **draft)
                                  : settle_protocol(typed, previous, &protocol));
     TRY(settle_lengths(name, settings));
     TRY(check_device(typed, settings));
+    TRY(check_shares(settings, previous || !text_equal(name, "train")));
     TRY(check_outputs(settings));
     TRY(check_output_file(settings, text_equal(name, "dump") ? "out" : "log"));
     if (previous)
         TRY(continuity_check_settings(previous, settings));
-    *draft = assemble(name, settings, previous);
+    *draft = assemble(name, id, settings, previous);
     if (!*draft)
         return REFUSE("TMPDIR is not UTF-8; give --scratch");
     if (protocol)

@@ -8,6 +8,12 @@
 
 enum { TOKEN_LIMIT = 1 << 22, THREAD_LIMIT = 256 };
 
+#define SHARES_FLAG                                                                            \
+    {                                                                                          \
+        "shares", FLAG_TEXT, "A,B,...",                                                        \
+            .help = "under mpirun, each rank's part of the batch (default: by measured speed)" \
+    }
+
 static const struct flag MODEL_FLAGS[] = {
     {"model", FLAG_PATH, "DIR",
      "a Hugging Face checkpoint folder, or one of several with shards or copies",
@@ -18,6 +24,7 @@ static const struct flag MODEL_FLAGS[] = {
 
 static const struct flag MOVED_FLAGS[] = {
     {"model", FLAG_PATH, "DIR", "where the model is now, if it has moved", .repeats = true},
+    SHARES_FLAG,
     {0},
 };
 
@@ -92,6 +99,7 @@ static const struct flag TRAIN_FLAGS[] = {
     {"save-every", FLAG_INTEGER, "N", .fallback = "1", .least = 1,
      .help = "keep the checkpoint of every Nth step; the newest is always there"},
     {"keep", FLAG_INTEGER, "N", .fallback = "3", .least = 1, .help = "checkpoints to keep"},
+    SHARES_FLAG,
     {"trace", FLAG_SWITCH, .help = "record each step's routing under the run's traces/"},
     {0},
 };

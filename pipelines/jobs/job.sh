@@ -3,6 +3,8 @@
 set -euo pipefail
 # shellcheck source=stages.sh
 source "$(dirname "${BASH_SOURCE[0]}")/stages.sh"
+# shellcheck source=machines.sh
+source "$(dirname "${BASH_SOURCE[0]}")/machines.sh"
 
 folder=      # the job's, with its run.json
 record=      # that run.json, or its first draft
@@ -38,9 +40,10 @@ make_sockets() {
 # configure JOB FLAG...: checks the flags, or prints the help and exits.
 configure() {
     make_sockets
+    [[ $1 != train && $1 != resume ]] || join_ranks
     record=$sockets/run.json
     lazylora-configure "$record" "$@"
-    [[ -e $record ]] || exit 0
+    [[ -e $record ]] || { leave_ranks; exit; }
 }
 
 make_folder() {
@@ -55,6 +58,7 @@ prepare() {
     in_foreground lazylora-survey "$1"
     in_foreground lazylora-adapt "$1"
     in_foreground lazylora-encode "$1"
+    compare_ranks "$1"
     in_foreground lazylora-budget "$1"
 }
 

@@ -25,7 +25,7 @@ in_foreground lazylora-commit "$folder/draft"
 record=$folder/run.json
 way_on="to go on from the last finished layer: lazylora resume ${folder@Q}"
 
-if [[ -e $folder/finished ]]; then
+if has_finished "$folder"; then
     say "$folder has finished all its steps; there is nothing to do"
 else
     mkdir -p "$folder/logs"
@@ -37,3 +37,4 @@ else
     touch "$folder/finished"
 fi
 rm -rf "$(setting .scratch)"
+leave_ranks

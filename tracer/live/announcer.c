@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/quantity.h"
+#include "proto/ranks.h"
 #include "tracer/run/results.h"
 
 #include <stdio.h>
@@ -66,6 +67,8 @@ static void announce_notice(struct announcer *announcer, const Lazylora__Notice 
 
 void announcer_take(struct announcer *announcer, const event_t *event)
 {
+    if (ranks_own() && event->body_case != KIND(NOTICE)) /* rank 0 speaks for the run */
+        return;
     if (event->body_case == KIND(LAYER) ||
         (event->body_case == KIND(SWEEP) && !event->sweep->resumed))
         show_position(announcer);
@@ -84,7 +87,7 @@ int announcer_summarise(struct announcer *announcer)
     const bool as_json = field_true(job->settings, "json");
     json_auto_t *results = NULL;
     TRY(results_load(job, &results));
-    for (size_t i = 0; i < job->adapter_count; i++) {
+    for (size_t i = 0; !ranks_own() && i < job->adapter_count; i++) {
         json_t *result = json_array_get(results, i);
         json_object_del(result, "recent_losses");
         AUTO_FREE char *label = variant_label(job, i);

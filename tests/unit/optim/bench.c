@@ -175,7 +175,7 @@ void bench_send_gradients(size_t first, size_t last)
 bool bench_measure(void)
 {
     AUTO_FREE double *norms = allocate(ADAPTER_LIMIT * bench.shape.layers, sizeof *norms);
-    SUCCEEDS(trainer_measure(&bench.trainer, norms));
+    SUCCEEDS(trainer_measure(&bench.trainer, false, norms));
     return bench.trainer.measured;
 }
 

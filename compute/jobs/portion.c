@@ -1,0 +1,67 @@
+#include "compute/jobs/portion.h"
+
+#include "proto/base.h"
+#include "proto/tokens.h"
+
+void portion_add_rows(struct batch *batch, const message_t *rows, size_t adapter,
+                      const struct shares *shares)
+{
+    const Lazylora__Batch *sent = rows->batch;
+    AUTO_FREE uint8_t *owners = allocate(sent->n_lengths, sizeof *owners);
+    shares_deal(shares, sent->lengths, sent->n_lengths, owners);
+    for (size_t i = 0, first = 0; i < sent->n_lengths; first += sent->lengths[i++]) {
+        if (owners[i] == ranks_own()) {
+            batch_add_row(batch, rows, i, first, (int)adapter);
+            continue;
+        }
+        batch->elsewhere[adapter].tokens += sent->lengths[i];
+        for (size_t token = first + 1; token < first + sent->lengths[i]; token++)
+            batch->elsewhere[adapter].labels += sent->labels[token] != LABEL_MASKED;
+    }
+}
+
+void portion_trim_rows(message_t *rows, size_t count)
+{
+    Lazylora__Batch *sent = rows->batch;
+    while (sent->n_rows > count) {
+        sent->n_lengths = sent->n_label_bytes = --sent->n_rows;
+        sent->n_labels = sent->n_ids -= sent->lengths[sent->n_rows];
+    }
+}
+
+static void add_score(struct score *total, struct score part)
+{
+    total->loss += part.loss;
+    total->labels += part.labels;
+    total->correct += part.correct;
+}
+
+static void add_mark(struct mark *total, const struct mark *part)
+{
+    for (size_t adapter = 0; adapter < ADAPTER_LIMIT; adapter++) {
+        add_score(&total->trained[adapter], part->trained[adapter]);
+        add_score(&total->riding[adapter], part->riding[adapter]);
+    }
+    total->bytes_read += part->bytes_read;
+    total->retries += part->retries;
+    total->scratch_bytes += part->scratch_bytes;
+    if (part->forward_seconds + part->backward_seconds <=
+        total->forward_seconds + total->backward_seconds)
+        return;
+    total->forward_seconds = part->forward_seconds;
+    total->backward_seconds = part->backward_seconds;
+    total->wait_seconds = part->wait_seconds;
+    total->disk_seconds = part->disk_seconds;
+}
+
+int portion_pool_marks(struct mark *mark)
+{
+    if (ranks_count() == 1)
+        return STATUS_OK;
+    AUTO_GATHERED struct gathered all = {0};
+    TRY(ranks_gather_equal((struct subject){"scores", mark->step}, mark, sizeof *mark, &all));
+    *mark = (struct mark){.step = mark->step};
+    for (size_t rank = 0; rank < ranks_count(); rank++)
+        add_mark(mark, all.parts[rank]);
+    return STATUS_OK;
+}

@@ -1,0 +1,16 @@
+/* This rank's part of a training step. A run on one machine is a rank whose part is everything. */
+#pragma once
+
+#include "compute/links/batch.h"
+#include "compute/sweep/mark.h"
+#include "proto/shares.h"
+
+/* Adds the rows of a step's batch that are dealt to this rank, and counts the others. */
+void portion_add_rows(struct batch *batch, const message_t *rows, size_t adapter,
+                      const struct shares *shares);
+
+/* Drops all but the first `count` rows. */
+void portion_trim_rows(message_t *rows, size_t count);
+
+/* Makes a finished step's mark describe the whole batch, with the slowest rank's times. */
+int portion_pool_marks(struct mark *mark);

@@ -1,0 +1,53 @@
+# shellcheck shell=bash
+# Training under mpirun. Every rank runs the whole script, and talks through its own lazylora-mpi.
+# shellcheck disable=SC2154  # job.sh sets sockets
+
+relay= # the pid of lazylora-mpi
+unset LAZYLORA_RANKS_SOCKET # a job that a --notify command starts is not a rank
+
+# Unasked, mpirun ties each rank to one core or one socket.
+undo_binding() {
+    [[ ${OMPI_MCA_orte_bound_at_launch-} ]] || return 0
+    [[ ${OMPI_MCA_hwloc_base_binding_policy-}${OMPI_MCA_hwloc_base_cpu_list-} ]] && return
+    [[ ${OMPI_MCA_rmaps_base_mapping_policy-} == *[Pp][Ee]=* ]] && return
+    taskset -pc "$(</sys/devices/system/cpu/online)" $$ >/dev/null || true
+}
+
+join_ranks() {
+    if ((${OMPI_COMM_WORLD_SIZE:-1} == 1)); then
+        ((${PMI_SIZE:-1} == 1)) && return
+        say "only Open MPI's mpirun can start several ranks; under this one, each would train alone"
+        exit 2
+    fi
+    if [[ ! -x $(dirname "${BASH_SOURCE[0]}")/../../bin/lazylora-mpi ]]; then
+        say "this lazylora was built without MPI, so each rank would train alone; install" \
+            "libopenmpi-dev and run make again, or leave out mpirun"
+        exit 2
+    fi
+    undo_binding
+    export LAZYLORA_RANKS_SOCKET=$sockets/ranks
+    setpriv --pdeathsig KILL lazylora-mpi 7>&- 8<&- &
+    relay=$!
+    until [[ -S $LAZYLORA_RANKS_SOCKET ]]; do
+        kill -0 "$relay" 2>/dev/null || wait "$relay" || exit
+        pause 0.01
+    done
+}
+
+compare_ranks() { [[ -z $relay ]] || in_foreground lazylora-ranks compare "$1"; }
+
+# has_finished FOLDER: rank 0's folder speaks for all.
+has_finished() {
+    local answer=no
+    [[ ! -e $1/finished ]] || answer=yes
+    [[ -z $relay ]] || answer=$(lazylora-ranks first "$answer") || exit
+    [[ $answer == yes ]] || rm -f "$1/finished"
+    [[ $answer == yes ]]
+}
+
+# mpirun takes a rank that ends in any other way for a failed one, and stops the rest.
+leave_ranks() {
+    [[ $relay ]] || return 0
+    in_foreground lazylora-ranks leave
+    wait "$relay"
+}
