@@ -15,9 +15,9 @@ struct findings {
     double worst;
 };
 
-int findings_open(struct findings *findings, const json_t *settings);
+int findings_open(struct findings *self, const json_t *settings);
 /* `layer` is negative for the model as a whole. */
-int findings_add(struct findings *findings, int layer, const char *variable,
+int findings_add(struct findings *self, int layer, const char *variable,
                  const struct comparison *comparison);
 /* Adds the summary if `status` is 0, and returns the outcome of writing. */
-int findings_close(struct findings *findings, int status);
+int findings_close(struct findings *self, int status);

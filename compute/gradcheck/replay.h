@@ -18,14 +18,14 @@ struct replay {
 };
 
 /* The batch is in place, and wants gradients. */
-void replay_open(struct replay *replay, struct engine *engine);
-void replay_close(struct replay *replay);
+void replay_open(struct replay *self, struct engine *engine);
+void replay_close(struct replay *self);
 
 /* The first forward of the next layer, which becomes the layer at hand. */
-int replay_advance(struct replay *replay, size_t layer);
+int replay_advance(struct replay *self, size_t layer);
 /* The positions of a sweep from `first` up to `end`. */
-int replay_positions(struct replay *replay, size_t first, size_t end);
+int replay_positions(struct replay *self, size_t first, size_t end);
 /* The backward of the layer at hand, as if no other layer read its input or the bank. */
-int replay_backward_alone(struct replay *replay, struct rows output_gradient);
+int replay_backward_alone(struct replay *self, struct rows output_gradient);
 /* After that, an entry's gradient. */
-int replay_bank_gradient(const struct replay *replay, size_t entry, struct rows gradient);
+int replay_bank_gradient(const struct replay *self, size_t entry, struct rows gradient);

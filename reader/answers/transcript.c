@@ -23,9 +23,9 @@ int transcript_open(struct transcript *self, const struct job *job)
     return STATUS_OK;
 }
 
-static json_t *prompt_of(const struct transcript *self, size_t answer)
+static json_t *prompt_of(const struct transcript *self, size_t prompt)
 {
-    return json_array_get(json_object_get(self->facts, "prompts"), answer / self->copies);
+    return json_array_get(json_object_get(self->facts, "prompts"), prompt);
 }
 
 static void print_text(struct span text)
@@ -35,10 +35,10 @@ static void print_text(struct span text)
     fputs(buffer_span(&printable).data, stdout);
 }
 
-static void print_heading(const struct transcript *self, size_t answer)
+static void print_heading(const struct transcript *self, size_t prompt)
 {
-    fputs(answer ? "\n> " : "> ", stdout);
-    print_text(span_of(json_string_value(prompt_of(self, answer))));
+    fputs(prompt ? "\n> " : "> ", stdout);
+    print_text(span_of(json_string_value(prompt_of(self, prompt))));
     putchar('\n');
 }
 
@@ -99,20 +99,20 @@ static json_t *describe(const struct transcript *self, const struct answer *answ
     return object;
 }
 
-static void print_json(const struct transcript *self, size_t first)
+static void print_json(const struct transcript *self, size_t prompt)
 {
-    const struct answer *answers = &self->answers[first];
+    const struct answer *answers = &self->answers[prompt * self->copies];
     json_auto_t *line = self->copies == 1
                             ? describe(self, answers)
                             : json_pack("{s:o, s:o}", "base", describe(self, &answers[0]),
                                         "adapter", describe(self, &answers[1]));
     if (!json_object_get(self->settings, "prompt_ids"))
-        json_object_set(line, "prompt", prompt_of(self, first));
+        json_object_set(line, "prompt", prompt_of(self, prompt));
     json_dumpf(line, stdout, JSON_COMPACT);
     putchar('\n');
 }
 
-static void print_comparison(const struct transcript *self, size_t first)
+static void print_comparison(const struct transcript *self, size_t prompt)
 {
     struct winsize terminal = {0};
     const bool is_known =
@@ -120,11 +120,11 @@ static void print_comparison(const struct transcript *self, size_t first)
     const size_t width =
         (size_t)((is_known ? terminal.ws_col : DEFAULT_COLUMNS) - DIVIDER_COLUMNS) / 2;
     AUTO_BUFFER struct buffer base = {0}, adapted = {0}, table = {0};
-    buffer_add_printable(&base, buffer_span(&self->answers[first].text));
-    buffer_add_printable(&adapted, buffer_span(&self->answers[first + 1].text));
+    buffer_add_printable(&base, buffer_span(&self->answers[2 * prompt].text));
+    buffer_add_printable(&adapted, buffer_span(&self->answers[2 * prompt + 1].text));
     side_by_side(&table, span_of("[base]"), span_of("[adapter]"), width);
     side_by_side(&table, buffer_span(&base), buffer_span(&adapted), width);
-    print_heading(self, first);
+    print_heading(self, prompt);
     fputs(table.data, stdout);
 }
 
@@ -133,12 +133,12 @@ void transcript_close(struct transcript *self)
     bool has_begun = false;
     for (size_t i = 0; i < self->count; i++)
         has_begun |= json_array_size(self->answers[i].ids) > 0;
-    for (size_t first = 0; has_begun && first < self->count; first += self->copies) {
+    for (size_t prompt = 0; has_begun && prompt * self->copies < self->count; prompt++) {
         if (streams(self)) {
-            answer_end(&self->answers[first]);
+            answer_end(&self->answers[prompt]);
             stream(self);
         } else {
-            (field_true(self->settings, "json") ? print_json : print_comparison)(self, first);
+            (field_true(self->settings, "json") ? print_json : print_comparison)(self, prompt);
         }
     }
     for (size_t i = 0; i < self->count; i++)

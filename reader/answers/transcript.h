@@ -14,8 +14,8 @@ struct transcript {
     bool has_heading;
 };
 
-int transcript_open(struct transcript *transcript, const struct job *job);
+int transcript_open(struct transcript *self, const struct job *job);
 /* `ids` has an id or null for each answer. */
-int transcript_add(struct transcript *transcript, const json_t *ids);
+int transcript_add(struct transcript *self, const json_t *ids);
 /* Prints the rest, unfinished answers too. */
-void transcript_close(struct transcript *transcript);
+void transcript_close(struct transcript *self);
