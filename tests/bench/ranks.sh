@@ -1,26 +1,38 @@
 #!/usr/bin/env bash
-# One side of the comparison of one rank with two, each with one thread, on a step that only computes.
-# Usage: tests/bench/ranks.sh FOLDER RANKS. With 0 ranks it only makes the model and the data.
+# Times one-thread ranks on a step that only computes: a layer of the real widths, held in memory.
+# Usage: tests/bench/ranks.sh FOLDER one|two|apart|none
+#   one, two   that many ranks on the whole batch; two talk over TCP
+#   apart      two separate runs at once, each on half of it: the most that this machine can give
+#   none       only makes the model and the data
 set -euo pipefail
 PATH=${BUILD:-$(dirname "$0")/../../build}/bin:$PATH
-folder=$1 ranks=$2
-ROWS=${ROWS:-16} LENGTH=${LENGTH:-256} STEPS=3
+folder=$1 way=$2 tokens=${TOKENS:-512}
 
-if [[ ! -e $folder/data.jsonl ]]; then
-    lazylora synth --out "$folder/model" --layers "${LAYERS:-24}" >/dev/null
-    jq -nc "range($ROWS) as \$row | {input_ids: [range($LENGTH) | (. * . + 37 * \$row) % 2000]}" \
-        >"$folder/data.jsonl"
-fi
-((ranks > 0)) || exit 0
-launcher=()
-((ranks == 1)) || launcher=(mpirun --allow-run-as-root --mca oob_tcp_if_include lo --mca pml ob1
-    --mca btl 'self,tcp' --mca btl_tcp_if_include lo -np "$ranks")
-rm -rf "$folder/run"
-began=$EPOCHREALTIME
-"${launcher[@]}" lazylora train --model "$folder/model" --data "$folder/data.jsonl" --threads 1 \
-    --batch-tokens $((ROWS * LENGTH)) --steps $STEPS --run "$folder/run" >"$folder/log" 2>&1
+[[ -e $folder/model ]] || lazylora synth --out "$folder/model" --preset k3 --attention M --layers 1 \
+    --dense-layers 0 --experts 16 --vocab 2080 --hollow >/dev/null
+jq -nc "range($tokens / 64) as \$row | {input_ids: [range(64) | (. * . + 37 * \$row) % 2000]}" \
+    >"$folder/data.jsonl"
+rm -rf "$folder"/run*
 
-# From one step's end to the next, which includes waiting, the sum and the checkpoint.
-jq -sc --slurpfile run "$folder/run/run.json" "{ranks: $ranks, shares: \$run[0].ranks.shares,
-    seconds_per_step: ((last.time - first.time) / (length - 1)), sweeps: map(.seconds),
-    whole_command: ($EPOCHREALTIME - $began), last_loss: last.loss}" "$folder/run/metrics.jsonl"
+# train RUN TOKENS [LAUNCHER...]
+train() {
+    local began=$EPOCHREALTIME
+    "${@:3}" lazylora train --model "$folder/model" --data "$folder/data.jsonl" --threads 1 \
+        --memory 3G --batch-tokens "$2" --steps 1 --run "$1" >"$1.log" 2>&1
+    # From the first layer's start until the gradients have been summed and measured.
+    jq -c --slurpfile run "$1/run.json" --slurpfile layers "$1/logs/timeline.jsonl" \
+        "{way: \"$way\", shares: \$run[0].ranks.shares, tokens, loss, compute_busy,
+        step_seconds: (.time - \$layers[0].time + \$layers[0].seconds),
+        command_seconds: ($EPOCHREALTIME - $began)}" "$1/metrics.jsonl"
+}
+
+case $way in
+one) train "$folder/run" "$tokens" ;;
+two) train "$folder/run" "$tokens" mpirun --allow-run-as-root --mca oob_tcp_if_include lo \
+    --mca pml ob1 --mca btl self,tcp --mca btl_tcp_if_include lo -np 2 ;;
+apart)
+    train "$folder/run-a" $((tokens / 2)) &
+    train "$folder/run-b" $((tokens / 2))
+    wait $!
+    ;;
+esac
