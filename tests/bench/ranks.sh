@@ -6,7 +6,7 @@
 #   none       only makes the model and the data
 set -euo pipefail
 PATH=${BUILD:-$(dirname "$0")/../../build}/bin:$PATH
-folder=$1 way=$2 tokens=${TOKENS:-512}
+folder=$1 way=$2 tokens=${TOKENS:-256}
 
 [[ -e $folder/model ]] || lazylora synth --out "$folder/model" --preset k3 --attention M --layers 1 \
     --dense-layers 0 --experts 16 --vocab 2080 --hollow >/dev/null
