@@ -31,7 +31,7 @@ TestSuite(requests, .init = set_up, .fini = tear_down, .timeout = 60);
 
 #define BASE(type) PROTOBUF_C_MESSAGE_INIT(&lazylora__##type##__descriptor)
 #define SLICE(...) (&(Lazylora__Slice){BASE(slice), __VA_ARGS__})
-#define NUMBER(step) (&(Lazylora__StepNumber){BASE(step_number), step})
+#define NUMBER(number) (&(Lazylora__StepNumber){BASE(step_number), .step = (number)})
 #define EVALUATION(...) (&(Lazylora__Evaluation){BASE(evaluation), __VA_ARGS__})
 
 static message_t *answer(Lazylora__Message__BodyCase body)
