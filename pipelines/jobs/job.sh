@@ -44,6 +44,7 @@ configure() {
     record=$sockets/run.json
     lazylora-configure "$record" "$@"
     [[ -e $record ]] || { leave_ranks; exit; }
+    restore_binding
 }
 
 make_folder() {

@@ -10,7 +10,15 @@ undo_binding() {
     [[ ${OMPI_MCA_orte_bound_at_launch-} ]] || return 0
     [[ ${OMPI_MCA_hwloc_base_binding_policy-}${OMPI_MCA_hwloc_base_cpu_list-} ]] && return
     [[ ${OMPI_MCA_rmaps_base_mapping_policy-} == *[Pp][Ee]=* ]] && return
+    bound_cores=$(awk '/^Cpus_allowed_list/ { print $2 }' /proc/$$/status)
+    bound_count=$(env -u OMP_NUM_THREADS -u OMP_THREAD_LIMIT nproc)
     taskset -pc "$(</sys/devices/system/cpu/online)" $$ >/dev/null || true
+}
+
+# A binding with a core for each thread is worth having: Linux may leave two ranks on one core.
+restore_binding() {
+    [[ ${bound_cores-} ]] && (($(setting .settings.threads) <= bound_count)) || return 0
+    taskset -pc "$bound_cores" $$ >/dev/null || true
 }
 
 join_ranks() {
