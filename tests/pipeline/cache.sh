@@ -125,7 +125,7 @@ test_a_kill_while_filling_or_training_changes_nothing() {
         --eval-data "$golden/data.jsonl")
     train_top "${flags[@]}" --run calm --no-cache
     kill_after 2 fill lazylora train "${inputs[@]}" "${flags[@]}" --run run --max-read-rate 1M
-    lazylora status run | grep -q 'filling, sweep 1 of 1'
+    lazylora status run | grep -q 'filling, sweep [01] of 1' # the file lags by half a second
     kill_after 5 timeline lazylora resume run
     holds run/logs/fill.jsonl 'map(select(.layer == 0)) | length == 1'
     rm -r run/cache

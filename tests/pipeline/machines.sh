@@ -10,7 +10,15 @@ SHARED_MEMORY=(--mca btl 'self,vader')
 TCP=(--mca btl 'self,tcp' --mca btl_tcp_if_include lo)
 
 # ranks N COMMAND...
-ranks() { "${MPIRUN[@]}" "${transport[@]}" -np "$@"; }
+# Open MPI 4.1's mpirun may crash as it tidies up after a rank's failure, which it has reported.
+ranks() {
+    local status=0 said
+    said=$(mktemp -p .)
+    "${MPIRUN[@]}" "${transport[@]}" -np "$@" 2>"$said" || status=$?
+    cat "$said" >&2
+    ((status != 128 + 11)) || status=$(sed -n 's/^ *Exit code: *//p' "$said")
+    return "${status:-1}"
+}
 
 begin() {
     [[ $(command -v mpirun) && -x $BUILD/bin/lazylora-mpi ]] || skip "Open MPI is not installed"

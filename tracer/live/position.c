@@ -98,7 +98,7 @@ char *position_describe(const struct position *position)
     if (position->held_out_only)
         return text_printf("held-out loss%s", layer);
     return text_printf("%s %zu/%zu%s%s", trains ? "step" : "sweep", position->step,
-                       size_max(position->steps, position->step), loss, layer);
+                       size_max(1, size_max(position->steps, position->step)), loss, layer);
 }
 
 static json_t *position_to_json(const struct position *position, const struct memory_gauge *memory)
