@@ -6,7 +6,7 @@ configure generate "$@"
 prepare_temporary
 advertise "$folder"
 
-exec > >(exec lazylora-spell "$folder" 8<&- 9<&-)
+exec > >(exec lazylora-spell "$folder" 6<&- 8<&-)
 speller=$!
 end_answers() { exec >/dev/null && wait "$speller"; }
 trap 'stop_stages; end_answers || true; finish' EXIT

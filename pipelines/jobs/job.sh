@@ -69,7 +69,7 @@ open_temporary() {
     remove_abandoned "$(dirname "$folder")" job
     make_folder "$folder"
     leftovers+=("$folder")
-    exec 9<"$folder" && flock 9
+    exec 6<"$folder" && flock 6 # not 9, which lock() may want as well
 }
 
 prepare_temporary() {

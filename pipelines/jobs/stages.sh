@@ -20,7 +20,7 @@ say() { echo "lazylora: $*" >&7 2>/dev/null || true; }
 # Runs a program so that a signal to the script is handled at once.
 in_foreground() {
     local status=0
-    setpriv --pdeathsig KILL "$@" <&0 7>&- 8<&- 9<&- &
+    setpriv --pdeathsig KILL "$@" <&0 6<&- 7>&- 8<&- 9<&- &
     stage_of=([$!]=$1)
     wait "$!" 2>/dev/null || status=$?
     stage_of=()
@@ -87,7 +87,7 @@ run_stages() {
 
     start_stage prefetch lazylora-prefetch "$folder"
     start_stage tracer lazylora-tracer "$folder"
-    start_stage reader bash -c "exec $reader \"\$0\"" "$folder" 9<&- >&2
+    start_stage reader bash -c "exec $reader \"\$0\"" "$folder" 6<&- 9<&- >&2
     start_stage optim lazylora-optim "$folder"
     start_stage compute lazylora-compute "$folder"
 

@@ -29,6 +29,14 @@ release() { kill -CONT "$compute"; }
 
 is_connected() { [[ -n $(find "/proc/$1/fd" -lname 'socket:*' ! -name '[012]') ]]; }
 
+test_another_job_does_not_take_a_live_trace_for_abandoned() {
+    end_jobs_on_exit
+    lazylora trace "${SMALL[@]}" --scratch fast --max-read-rate 1K --out traces &
+    eventually test -e traces/sockets
+    lazylora plan "${SMALL[@]}" --scratch fast
+    same "$(find fast -name run.json | wc -l)" 1
+}
+
 test_traces_match_the_oracle() {
     for case in "$CASES"/*; do
         out=$(basename "$case")
