@@ -102,10 +102,13 @@ PYTHON_FILES = $(shell find $(wildcard pipelines tests docs evidence) -name '*.p
 PYTHON_SOURCE = $(filter-out tests/%,$(PYTHON_FILES))
 PYTHON_TOOLS := $(BUILD)/python-tools
 
+# The analyser's default depth takes eight times as long.
+ANALYSIS := -Xclang -analyzer-config -Xclang max-nodes=20000
+
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(GENERATED) $(filter %.h,$(C_FILES))
 	@mkdir -p $(@D)
-	@clang-tidy --quiet $< -- $(LANGUAGE) $(call isa_flags,$<) $(EXTRA) >$@.log 2>&1 || \
-		{ cat $@.log; exit 1; }
+	@clang-tidy --quiet $< -- $(LANGUAGE) $(ANALYSIS) $(call isa_flags,$<) $(EXTRA) \
+		>$@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@
 
 $(PYTHON_TOOLS)/bin/ruff:

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs every suite, or those whose names match PATTERN, two at a time: run.sh BUILD [PATTERN]
+# Runs every suite, or those whose names match PATTERN, a few at a time: run.sh BUILD [PATTERN]
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
@@ -22,10 +22,10 @@ run_suite() {
     echo "$suite: $(grep -c '^ok' "$log") ok in $((SECONDS - started)) s"
 }
 
-for path in tests/pipeline/*.sh tests/unit/*; do
+for path in tests/unit/* tests/pipeline/*.sh; do
     suite=${path#tests/}
     [[ -e $path && $suite =~ ${2-} ]] || continue
-    while (($(jobs -rp | wc -l) >= 2)); do wait -n; done
+    while (($(jobs -rp | wc -l) > $(nproc))); do wait -n; done
     run_suite "${suite%.sh}" &
 done
 wait
