@@ -2,28 +2,28 @@
 
 #include "proto/base.h"
 #include "proto/fields.h"
+#include "proto/record.h"
 
-#define SIZES(X)                                                                                   \
-    X(vocabulary)                                                                                  \
-    X(hidden) X(layers) X(block_size) X(kda_heads) X(kda_dim) X(conv_taps) X(mla_heads) X(kv_rank) \
-        X(nope_dim) X(rope_dim) X(value_dim) X(q_rank) X(dense_layers) X(dense_width) X(experts)   \
-            X(top_k) X(expert_width) X(shared_width) X(latent)
-#define REALS(X) X(epsilon) X(decay_bound) X(mla_epsilon) X(gate_cap) X(up_cap) X(routed_scale)
-#define SWITCHES(X) X(nested) X(full_rank_gate) X(mla_gate) X(latent_norm) X(renormalize) X(mxfp4)
+#define FIELD(name) RECORD_FIELD(struct shape, name)
 
-#define PUT_SIZE(name) field_set_size(object, #name, shape->name);
-#define PUT_REAL(name) field_set_real(object, #name, shape->name);
-#define PUT_SWITCH(name) json_object_set_new(object, #name, json_boolean(shape->name));
-#define GET_SIZE(name) widest = size_max(widest, shape->name = field_size(object, #name));
-#define GET_REAL(name) shape->name = field_real(object, #name);
-#define GET_SWITCH(name) shape->name = field_true(object, #name);
+static const struct record_field FIELDS[] = {
+    FIELD(vocabulary),     FIELD(hidden),       FIELD(layers),
+    FIELD(block_size),     FIELD(kda_heads),    FIELD(kda_dim),
+    FIELD(conv_taps),      FIELD(mla_heads),    FIELD(kv_rank),
+    FIELD(nope_dim),       FIELD(rope_dim),     FIELD(value_dim),
+    FIELD(q_rank),         FIELD(dense_layers), FIELD(dense_width),
+    FIELD(experts),        FIELD(top_k),        FIELD(expert_width),
+    FIELD(shared_width),   FIELD(latent),       FIELD(epsilon),
+    FIELD(decay_bound),    FIELD(mla_epsilon),  FIELD(gate_cap),
+    FIELD(up_cap),         FIELD(routed_scale), FIELD(nested),
+    FIELD(full_rank_gate), FIELD(mla_gate),     FIELD(latent_norm),
+    FIELD(renormalize),    FIELD(mxfp4),        {0},
+};
 
 json_t *shape_to_json(const struct shape *shape)
 {
     json_t *object = json_object();
-    SIZES(PUT_SIZE)
-    REALS(PUT_REAL)
-    SWITCHES(PUT_SWITCH)
+    record_to_json(FIELDS, shape, object);
     char attention[LAYER_LIMIT];
     for (size_t layer = 0; layer < shape->layers; layer++)
         attention[layer] = shape->is_kda[layer] ? 'K' : 'M';
@@ -34,10 +34,7 @@ json_t *shape_to_json(const struct shape *shape)
 int shape_from_json(const json_t *object, struct shape *shape)
 {
     *shape = (struct shape){0};
-    size_t widest = 0;
-    SIZES(GET_SIZE)
-    REALS(GET_REAL)
-    SWITCHES(GET_SWITCH)
+    const size_t widest = record_from_json(FIELDS, object, shape);
     const char *attention = field_text(object, "attention");
     if (!attention || strlen(attention) != shape->layers || shape->layers > LAYER_LIMIT ||
         !shape->layers || !shape->hidden || !shape->vocabulary || widest > WIDTH_LIMIT ||

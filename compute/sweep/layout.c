@@ -1,26 +1,28 @@
 #include "compute/sweep/layout.h"
 
-#include "proto/base.h"
-#include "proto/fields.h"
+#include "proto/error.h"
+#include "proto/record.h"
 
-#define SIZES(X)                                                                               \
-    X(batch_tokens)                                                                            \
-    X(trained_tokens)                                                                          \
-    X(sweep_tokens) X(longest) X(chunk_tokens) X(attention_tokens) X(head_tokens) X(head_rows) \
-        X(state_sequences) X(rank) X(threads) X(workspace_bytes)
-#define PUT(name) field_set_size(object, #name, layout->name);
-#define GET(name) layout->name = field_size(object, #name);
+#define FIELD(name) RECORD_FIELD(struct layout, name)
+
+static const struct record_field FIELDS[] = {
+    FIELD(batch_tokens),    FIELD(trained_tokens),
+    FIELD(sweep_tokens),    FIELD(longest),
+    FIELD(chunk_tokens),    FIELD(attention_tokens),
+    FIELD(head_tokens),     FIELD(head_rows),
+    FIELD(state_sequences), FIELD(rank),
+    FIELD(threads),         FIELD(workspace_bytes),
+    FIELD(backward),        {0},
+};
 
 void layout_to_json(const struct layout *layout, json_t *object)
 {
-    SIZES(PUT)
-    json_object_set_new(object, "backward", json_boolean(layout->backward));
+    record_to_json(FIELDS, layout, object);
 }
 
 int layout_from_json(const json_t *object, struct layout *layout)
 {
-    SIZES(GET)
-    layout->backward = field_true(object, "backward");
+    record_from_json(FIELDS, object, layout);
     if (!layout->chunk_tokens || !layout->head_tokens || !layout->threads || !layout->longest ||
         layout->attention_tokens < layout->longest || layout->sweep_tokens < layout->trained_tokens)
         return REFUSE("the layout in run.json is not valid; restore the file, or start a new run");

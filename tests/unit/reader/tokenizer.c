@@ -72,8 +72,7 @@ Test(tokenizer, merging_follows_its_definition)
 Test(tokenizer, a_word_takes_one_space_before_it)
 {
     AUTO_SEQUENCE struct sequence tokens = {0};
-    cr_assert_eq(tokenizer_encode(tokenizer, span_of("The  light of the"), &tokens),
-                 STATUS_OK);
+    cr_assert_eq(tokenizer_encode(tokenizer, span_of("The  light of the"), &tokens), STATUS_OK);
     assert_spells(&tokens, "|", "The| | light| of| the");
 }
 
