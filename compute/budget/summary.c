@@ -61,6 +61,18 @@ static const char *first_path(const struct job *job, size_t dataset)
     return json_string_value(json_array_get(paths, 0));
 }
 
+/* Under the line before it, broken at spaces. */
+static void print_remark(const char *text, FILE *out)
+{
+    enum { WIDTH = 86 };
+    while (*text) {
+        const char *space = strlen(text) > WIDTH ? memrchr(text, ' ', WIDTH) : NULL;
+        const size_t length = space ? (size_t)(space - text) : strlen(text);
+        fprintf(out, "  %-10s %.*s\n", "", (int)length, text);
+        text += length + (space != NULL);
+    }
+}
+
 static void print_adapter(const struct job *job, size_t index, FILE *out)
 {
     const json_t *adapter = job_adapter_record(job, index);
@@ -76,7 +88,7 @@ static void print_adapter(const struct job *job, size_t index, FILE *out)
         fprintf(out, "  %-10s lr %g, %zu steps on %s\n", "", field_real(adapter, "lr"),
                 job_adapter_steps(job, adapter), first_path(job, field_size(adapter, "dataset")));
     if (field_text(adapter, "limits"))
-        fprintf(out, "  %-10s %s\n", "", field_text(adapter, "limits"));
+        print_remark(field_text(adapter, "limits"), out);
 }
 
 static void print_cache(const struct budget *budget, FILE *out)

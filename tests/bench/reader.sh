@@ -14,12 +14,12 @@ step() {
     rm -rf run
     lazylora train --data row.jsonl --steps 1 --batch-tokens 16 --memory 5G --run run "$@" >log 2>&1
     jq -r --arg flags "$*" '(.seconds * .disk_busy) as $busy |
-        "\($flags): \(.bytes_read) bytes in \($busy) s, \(.bytes_read / $busy / 1e6) MB/s"' run/metrics.jsonl
+        "\($flags): \(.bytes_read) bytes in \($busy) s, \(.bytes_read / $busy / 1e6) MB/s; the step took \(.seconds) s"' run/metrics.jsonl
 }
 
-step --model one --max-read-rate 300M
-step --model one two --max-read-rate 300M
-step --model one two --max-read-rate 150M --max-read-rate 450M
+step --model one --max-read-rate 60M
+step --model one two --max-read-rate 60M
+step --model one two --max-read-rate 30M --max-read-rate 90M
 for io in uring pread buffered; do step --model one --io $io; done
 TIMEFORMAT='check of the hollow model: %R s'
 time lazylora check --model hollow

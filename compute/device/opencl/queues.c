@@ -3,7 +3,7 @@
 #include "proto/base.h"
 
 #ifdef HAVE_OPENCL
-static struct session {
+static struct queues {
     cl_device_id device;
     cl_context context;
     cl_command_queue kernel_queue, copy_queue;
@@ -11,7 +11,7 @@ static struct session {
     size_t kernel_count;
     cl_event events[LAUNCHES_IN_FLIGHT]; /* a ring */
     size_t launched, awaited;
-} session;
+} queues;
 
 static int check(cl_int code, const char *action)
 {
@@ -23,53 +23,53 @@ static int check(cl_int code, const char *action)
                 short_of_memory ? " (out of resources: a lower --gpu-memory may help)" : "");
 }
 
-static int open_session(const char *choice, struct device_facts *facts)
+static int open_queues(const char *choice, struct device_facts *facts)
 {
     TRY(opencl_load());
-    TRY(opencl_choose(choice, &session.device, facts));
+    TRY(opencl_choose(choice, &queues.device, facts));
     cl_int code = CL_SUCCESS;
-    session.context = cl.CreateContext(NULL, 1, &session.device, NULL, NULL, &code);
+    queues.context = cl.CreateContext(NULL, 1, &queues.device, NULL, NULL, &code);
     TRY(check(code, "opening it"));
-    session.kernel_queue = cl.CreateCommandQueue(session.context, session.device, 0, &code);
+    queues.kernel_queue = cl.CreateCommandQueue(queues.context, queues.device, 0, &code);
     TRY(check(code, "making a queue"));
-    session.copy_queue = cl.CreateCommandQueue(session.context, session.device, 0, &code);
+    queues.copy_queue = cl.CreateCommandQueue(queues.context, queues.device, 0, &code);
     return check(code, "making a second queue");
 }
 
 static int await_kernel(void)
 {
-    cl_event event = session.events[session.awaited++ % LAUNCHES_IN_FLIGHT];
+    cl_event event = queues.events[queues.awaited++ % LAUNCHES_IN_FLIGHT];
     const cl_int code = cl.WaitForEvents(1, &event);
     cl.ReleaseEvent(event);
     return check(code, "running a kernel");
 }
 
-static void close_session(void)
+static void close_queues(void)
 {
-    for (; session.awaited < session.launched; session.awaited++)
-        cl.ReleaseEvent(session.events[session.awaited % LAUNCHES_IN_FLIGHT]);
-    if (session.kernel_queue) {
-        cl.Finish(session.kernel_queue);
-        cl.ReleaseCommandQueue(session.kernel_queue);
+    for (; queues.awaited < queues.launched; queues.awaited++)
+        cl.ReleaseEvent(queues.events[queues.awaited % LAUNCHES_IN_FLIGHT]);
+    if (queues.kernel_queue) {
+        cl.Finish(queues.kernel_queue);
+        cl.ReleaseCommandQueue(queues.kernel_queue);
     }
-    if (session.copy_queue)
-        cl.ReleaseCommandQueue(session.copy_queue);
-    for (size_t i = 0; i < session.kernel_count; i++)
-        cl.ReleaseKernel(session.kernels[i]);
-    if (session.context)
-        cl.ReleaseContext(session.context);
-    free(session.kernels);
-    session = (struct session){0};
+    if (queues.copy_queue)
+        cl.ReleaseCommandQueue(queues.copy_queue);
+    for (size_t i = 0; i < queues.kernel_count; i++)
+        cl.ReleaseKernel(queues.kernels[i]);
+    if (queues.context)
+        cl.ReleaseContext(queues.context);
+    free(queues.kernels);
+    queues = (struct queues){0};
 }
 
 static int compile(cl_program program, const char *options, const char *name, cl_kernel *kernel)
 {
-    cl_int code = cl.BuildProgram(program, 1, &session.device, options, NULL, NULL);
+    cl_int code = cl.BuildProgram(program, 1, &queues.device, options, NULL, NULL);
     if (code != CL_SUCCESS) {
         size_t bytes = 0;
-        cl.GetProgramBuildInfo(program, session.device, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
+        cl.GetProgramBuildInfo(program, queues.device, CL_PROGRAM_BUILD_LOG, 0, NULL, &bytes);
         AUTO_FREE char *log = allocate(bytes + 1, 1);
-        cl.GetProgramBuildInfo(program, session.device, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
+        cl.GetProgramBuildInfo(program, queues.device, CL_PROGRAM_BUILD_LOG, bytes, log, NULL);
         return FAIL("OpenCL error %d while compiling '%s': %.400s", code, name, log);
     }
     *kernel = cl.CreateKernel(program, name, &code);
@@ -80,15 +80,15 @@ static int build_kernel(const char *source, const char *options, const char *nam
                         size_t *most_items)
 {
     cl_int code = CL_SUCCESS;
-    cl_program program = cl.CreateProgramWithSource(session.context, 1, &source, NULL, &code);
+    cl_program program = cl.CreateProgramWithSource(queues.context, 1, &source, NULL, &code);
     TRY(check(code, "reading a kernel's source"));
     cl_kernel kernel = NULL;
     const int status = compile(program, options, name, &kernel);
     cl.ReleaseProgram(program);
     TRY(status);
-    session.kernels = reallocate(session.kernels, session.kernel_count + 1, sizeof(cl_kernel));
-    *result = session.kernels[session.kernel_count++] = kernel;
-    return check(cl.GetKernelWorkGroupInfo(kernel, session.device, CL_KERNEL_WORK_GROUP_SIZE,
+    queues.kernels = reallocate(queues.kernels, queues.kernel_count + 1, sizeof(cl_kernel));
+    *result = queues.kernels[queues.kernel_count++] = kernel;
+    return check(cl.GetKernelWorkGroupInfo(kernel, queues.device, CL_KERNEL_WORK_GROUP_SIZE,
                                            sizeof *most_items, most_items, NULL),
                  "asking for a kernel's limits");
 }
@@ -96,7 +96,7 @@ static int build_kernel(const char *source, const char *options, const char *nam
 static int allocate_memory(size_t bytes, void **memory)
 {
     cl_int code = CL_SUCCESS;
-    *memory = cl.CreateBuffer(session.context, CL_MEM_READ_WRITE, bytes, NULL, &code);
+    *memory = cl.CreateBuffer(queues.context, CL_MEM_READ_WRITE, bytes, NULL, &code);
     return check(code, "allocating memory");
 }
 
@@ -107,7 +107,7 @@ static void release_memory(void *memory)
 
 static cl_int enqueue_copy(cl_mem memory, const struct copy *copy)
 {
-    cl_command_queue queue = session.copy_queue;
+    cl_command_queue queue = queues.copy_queue;
     const size_t bytes = copy->rows * copy->row_bytes;
     if (copy->rows == 1 || copy->pitch == copy->row_bytes)
         return copy->to_device ? cl.EnqueueWriteBuffer(queue, memory, CL_TRUE, copy->offset, bytes,
@@ -127,7 +127,7 @@ static int copy_memory(void *memory, const struct copy *copy)
 {
     TRY(check(enqueue_copy(memory, copy), "copying"));
     /* A blocking write may return before the bytes have reached the device. */
-    return check(cl.Finish(session.copy_queue), "finishing a copy");
+    return check(cl.Finish(queues.copy_queue), "finishing a copy");
 }
 
 static int launch_kernel(void *const memories[LAUNCH_BUFFERS], const struct launch *launch)
@@ -141,19 +141,19 @@ static int launch_kernel(void *const memories[LAUNCH_BUFFERS], const struct laun
             "passing a number"));
     const size_t all[2] = {launch->groups[0] * launch->items[0],
                            launch->groups[1] * launch->items[1]};
-    cl_event *event = &session.events[session.launched % LAUNCHES_IN_FLIGHT];
-    TRY(check(cl.EnqueueNDRangeKernel(session.kernel_queue, launch->kernel, 2, NULL, all,
+    cl_event *event = &queues.events[queues.launched % LAUNCHES_IN_FLIGHT];
+    TRY(check(cl.EnqueueNDRangeKernel(queues.kernel_queue, launch->kernel, 2, NULL, all,
                                       launch->items, 0, NULL, event),
               "starting a kernel"));
-    session.launched++;
-    return check(cl.Flush(session.kernel_queue), "starting a kernel");
+    queues.launched++;
+    return check(cl.Flush(queues.kernel_queue), "starting a kernel");
 }
 
 int opencl_driver(const struct driver **driver)
 {
     static const struct driver opencl = {
-        .open = open_session,
-        .close = close_session,
+        .open = open_queues,
+        .close = close_queues,
         .build = build_kernel,
         .allocate = allocate_memory,
         .release = release_memory,
