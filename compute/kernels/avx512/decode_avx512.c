@@ -23,6 +23,20 @@ ALWAYS_INLINE void store_two(float *panel, size_t pair, __m512 even, __m512 odd,
     }
 }
 
+/* Under a scale from 2 to 127, where real weights lie, a code's bf16 value is its unscaled one less
+   a step for each halving. The subtraction saturates, so that zero stays zero. */
+enum { LEAST_USUAL_SCALE = 2, UNIT_SCALE = 127, BF16_EXPONENT_SHIFT = 7 };
+
+/* Each word's low four bits are a code. */
+ALWAYS_INLINE __m512i usual_values(__m512i codes, __m512i halvings)
+{
+    static const uint16_t unscaled[16] = {0,      0x3f00, 0x3f80, 0x3fc0, 0x4000, 0x4040,
+                                          0x4080, 0x40c0, 0,      0xbf00, 0xbf80, 0xbfc0,
+                                          0xc000, 0xc040, 0xc080, 0xc0c0};
+    const __m512i table = _mm512_broadcast_i64x4(_mm256_loadu_si256((const __m256i_u *)unscaled));
+    return _mm512_subs_epu16(_mm512_permutexvar_epi16(codes, table), halvings);
+}
+
 ALWAYS_INLINE __m128i load_group(const uint8_t *bytes)
 {
     return _mm_loadu_si128((const __m128i_u *)bytes);
@@ -50,10 +64,41 @@ ALWAYS_INLINE void load_words(__m512i words[GROUP_WORDS], const uint8_t *data, s
     }
 }
 
+/* decode_group() in pairs, or false if a scale is unusual. */
+ALWAYS_INLINE bool pair_usual_group(float *panel, const uint8_t *data, size_t stride,
+                                    __m512i scale_words)
+{
+    const __m512i steps = _mm512_sub_epi32(_mm512_set1_epi32(UNIT_SCALE),
+                                           _mm512_and_si512(scale_words, _mm512_set1_epi32(0xff)));
+    if (_mm512_cmpge_epu32_mask(steps, _mm512_set1_epi32(UNIT_SCALE - LEAST_USUAL_SCALE + 1)))
+        return false;
+    const __m512i halvings = _mm512_or_si512(_mm512_slli_epi32(steps, BF16_EXPONENT_SHIFT),
+                                             _mm512_slli_epi32(steps, 16 + BF16_EXPONENT_SHIFT));
+    const __mmask32 odd = 0xaaaaaaaa;
+    __m512i words[GROUP_WORDS];
+    load_words(words, data, stride);
+    UNROLLED
+    for (size_t word = 0; word < GROUP_WORDS; word++) {
+        const __m512i all = words[word];
+        const __m512i halves[2] = {
+            _mm512_mask_blend_epi16(odd, all, _mm512_slli_epi32(all, 12)),
+            _mm512_mask_blend_epi16(odd, _mm512_srli_epi32(all, 16), _mm512_srli_epi32(all, 4))};
+        UNROLLED
+        for (size_t half = 0; half < 2; half++, panel += 2 * PANEL_WIDTH) {
+            _mm512_store_si512(panel, usual_values(halves[half], halvings));
+            _mm512_store_si512(panel + PANEL_WIDTH,
+                               usual_values(_mm512_srli_epi16(halves[half], 8), halvings));
+        }
+    }
+    return true;
+}
+
 /* The scales are the low bytes of `scale_words`. */
 ALWAYS_INLINE void decode_group(float *panel, size_t pair, const uint8_t *data, size_t stride,
                                 __m512i scale_words, bool paired)
 {
+    if (paired && pair_usual_group(panel + pair * PANEL_WIDTH, data, stride, scale_words))
+        return;
     const __m512 values = _mm512_loadu_ps(MXFP4_VALUES);
     const __m512i bits = _mm512_srli_epi32(_mm512_slli_epi32(scale_words, 24), 1);
     const __m512 scales =
@@ -105,9 +150,38 @@ ALWAYS_INLINE void decode_row(__m512 halves[2], const struct patch *patch, size_
     }
 }
 
+/* One step of a paired panel from `row` and the next, or false if a scale is unusual. */
+ALWAYS_INLINE bool pair_usual_rows(float *step, const struct patch *patch, size_t row)
+{
+    const unsigned even = UNIT_SCALE - (unsigned)patch->scales[row * patch->scale_stride],
+                   odd = UNIT_SCALE - (unsigned)patch->scales[(row + 1) * patch->scale_stride];
+    if (even > UNIT_SCALE - LEAST_USUAL_SCALE || odd > UNIT_SCALE - LEAST_USUAL_SCALE)
+        return false;
+    const __m512i halvings = _mm512_set1_epi32((int)((even | odd << 16) << BF16_EXPONENT_SHIFT));
+    const uint8_t *data = patch->data + row * patch->stride;
+    const __m512i first = _mm512_broadcast_i32x4(load_group(data)),
+                  second = _mm512_broadcast_i32x4(load_group(data + patch->stride));
+    const __m512i halves[2] = {_mm512_unpacklo_epi64(first, second),
+                               _mm512_unpackhi_epi64(first, second)};
+    /* Output i takes the byte i / 2 of each row, and of that its own nibble. */
+    const __m512i order = _mm512_add_epi16(
+        _mm512_set1_epi32(8 << 16),
+        _mm512_mullo_epi32(_mm512_setr_epi32(0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5, 6, 6, 7, 7),
+                           _mm512_set1_epi32(0x10001)));
+    const __m512i shifts = _mm512_set1_epi64((int64_t)0x40004 << 32);
+    UNROLLED
+    for (size_t half = 0; half < 2; half++) {
+        const __m512i codes = _mm512_srlv_epi16(_mm512_shuffle_epi8(halves[half], order), shifts);
+        _mm512_store_si512(step + half * PANEL_HALF, usual_values(codes, halvings));
+    }
+    return true;
+}
+
 ALWAYS_INLINE void decode_mxfp4_transposed(float *panel, struct patch patch, bool paired)
 {
     for (size_t pair = 0; pair < patch.rows / 2; pair++) {
+        if (paired && pair_usual_rows(panel + pair * PANEL_WIDTH, &patch, 2 * pair))
+            continue;
         __m512 even[2], odd[2];
         decode_row(even, &patch, 2 * pair);
         decode_row(odd, &patch, 2 * pair + 1);
