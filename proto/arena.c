@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/quantity.h"
+#include "proto/units.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -15,7 +16,11 @@
 #include <sys/un.h>
 #include <unistd.h>
 
-enum { PEER_LIMIT = 8 };
+#ifndef MADV_COLLAPSE
+#define MADV_COLLAPSE 25 /* since Linux 6.1 */
+#endif
+
+enum { PEER_LIMIT = 8, HUGE_PAGE_BYTES = 2 << 20, MOST_FAILED_COLLAPSES = 16 };
 static const double JOIN_SECONDS = 600, JOIN_PAUSE_SECONDS = 0.002;
 
 /* A process hosts or joins one arena, once. */
@@ -96,9 +101,39 @@ static void *watch_peers(void *unused)
     return unused;
 }
 
+/* At an address where huge pages can be mapped whole. */
+static uint8_t *map_aligned(const struct arena *arena)
+{
+    const size_t bytes = round_up(arena->bytes, PAGE_BYTES);
+    uint8_t *room =
+        mmap(NULL, bytes + HUGE_PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED)
+        return MAP_FAILED;
+    const size_t before = -(uintptr_t)room % HUGE_PAGE_BYTES;
+    munmap(room, before);
+    munmap(room + before + bytes, HUGE_PAGE_BYTES - before);
+    return mmap(room + before, bytes, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_FIXED, arena->fd, 0);
+}
+
+/* Huge pages make reads cheaper to set up, and weights cheaper to walk. Shared memory gets them
+   only on request, for a stretch that already has a page. Any refusal leaves small ones. */
+static void gather_huge_pages(const struct arena *arena)
+{
+    uint8_t *base = ftruncate(arena->fd, (off_t)arena->bytes) ? MAP_FAILED : map_aligned(arena);
+    if (base == MAP_FAILED)
+        return;
+    for (size_t offset = 0, failures = 0;
+         offset + HUGE_PAGE_BYTES <= arena->bytes && failures < MOST_FAILED_COLLAPSES;
+         offset += HUGE_PAGE_BYTES)
+        failures += fallocate(arena->fd, 0, (off_t)offset, PAGE_BYTES) != 0 ||
+                    madvise(base + offset, HUGE_PAGE_BYTES, MADV_COLLAPSE) != 0;
+    munmap(base, arena->bytes);
+}
+
 int arena_host(struct arena *arena, const char *socket_path, size_t peers, int *all_left)
 {
     arena->fd = memfd_create("lazylora-arena", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    gather_huge_pages(arena);
     /* Only fallocate reports a shortage; a page first touched later would raise SIGBUS. */
     if (arena->fd < 0 || fchmod(arena->fd, 0600) != 0 ||
         TEMP_FAILURE_RETRY(fallocate(arena->fd, 0, 0, (off_t)arena->bytes)) != 0 ||
@@ -150,7 +185,7 @@ int arena_join(struct arena *arena, const char *socket_path)
 
 int arena_map(struct arena *arena, bool pool_is_writable)
 {
-    uint8_t *base = mmap(NULL, arena->bytes, PROT_READ | PROT_WRITE, MAP_SHARED, arena->fd, 0);
+    uint8_t *base = map_aligned(arena);
     if (base == MAP_FAILED)
         return FAIL("cannot map the arena: %m");
     arena->base = base;
