@@ -3,14 +3,25 @@ BUILD ?= build
 JOBS ?= $(shell nproc)
 COMPILE = $(MAKE) --no-print-directory -j$(JOBS) -f pipelines/build.mk
 
-.PHONY: all demo test test-programs lint format clean
+.PHONY: all demo install uninstall dist deb test test-programs lint format clean
 
 all:
 	@pipelines/setup.sh build
-	@$(COMPILE) BUILD=$(BUILD) programs
+	@$(COMPILE) BUILD=$(BUILD) programs manual
 
 demo: all
 	@$(BUILD)/bin/lazylora demo --out $(BUILD)/demo
+
+# Both take PREFIX (/usr/local) and DESTDIR.
+install: all
+	@$(COMPILE) BUILD=$(BUILD) install
+
+uninstall dist:
+	@$(COMPILE) BUILD=$(BUILD) $@
+
+deb:
+	@pipelines/setup.sh build deb
+	@$(COMPILE) BUILD=$(BUILD) deb
 
 test-programs:
 	@pipelines/setup.sh build test

@@ -38,13 +38,16 @@ UNITS := $(notdir $(wildcard tests/unit/*))
 SCHEMAS := $(wildcard proto/*.proto)
 GENERATED := $(SCHEMAS:proto/%.proto=$(BUILD)/generated/%.pb-c.c)
 SCRIPTS := $(wildcard pipelines/jobs/*.sh pipelines/jobs/*.jq)
+DEMO_FILES := $(shell find pipelines/demo -type f 2>/dev/null)
+EXECUTABLES := $(foreach c,$(COMMANDS),$(call program,$c)) $(BUILD)/bin/lazylora
+BUILT := $(EXECUTABLES) $(SCRIPTS:pipelines/jobs/%=$(BUILD)/share/lazylora/%) \
+	$(BUILD)/share/lazylora/demo
 
 .PHONY: programs units tools lint format
 .SECONDARY:
 .DELETE_ON_ERROR:
 
-programs: $(foreach c,$(COMMANDS),$(call program,$c)) $(BUILD)/bin/lazylora \
-	$(SCRIPTS:pipelines/jobs/%=$(BUILD)/share/lazylora/%) $(BUILD)/share/lazylora/demo
+programs: $(BUILT)
 units: $(UNITS:%=$(BUILD)/units/%)
 tools: $(patsubst tests/tools/%.c,$(BUILD)/tools/%,$(wildcard tests/tools/*.c))
 
@@ -53,7 +56,7 @@ $(BUILD)/generated/%.pb-c.c: proto/%.proto $(SCHEMAS)
 	@protoc-c -Iproto --c_out=$(@D) $<
 
 $(BUILD)/generated/%.o: $(BUILD)/generated/%.c | $(GENERATED)
-	@$(CC) $(LANGUAGE) $(CFLAGS) $(SANITIZER) -c $< -o $@
+	@$(CC) $(LANGUAGE) $(CPPFLAGS) $(CFLAGS) $(SANITIZER) -c $< -o $@
 
 $(BUILD)/objects/%.o: %.c $(GENERATED)
 	@mkdir -p $(@D)
@@ -90,11 +93,12 @@ $(BUILD)/bin/lazylora: pipelines/lazylora.sh
 $(SCRIPTS:pipelines/jobs/%=$(BUILD)/share/lazylora/%): $(BUILD)/share/lazylora/%: pipelines/jobs/%
 	@install -D $< $@
 
-$(BUILD)/share/lazylora/demo: $(shell find pipelines/demo -type f 2>/dev/null)
+$(BUILD)/share/lazylora/demo: $(DEMO_FILES)
 	@rm -rf $@ && mkdir -p $(@D) && cp -r pipelines/demo $@
 
 # A part's own rules, such as embedded files or extra libraries.
 -include $(wildcard $(PARTS:%=%/rules.mk) tests/rules.mk)
+include pipelines/package/package.mk
 
 C_FILES = $(shell find $(wildcard $(PARTS) tests) -name '*.[ch]')
 SHELL_FILES = .ci/run $(shell find $(wildcard pipelines tests docs evidence) -name '*.sh')

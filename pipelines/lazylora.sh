@@ -36,18 +36,25 @@ usage() {
     echo "Usage: lazylora COMMAND [FLAG...]"
     echo "LoRA fine-tuning and expert-routing measurement for Kimi K3, streamed from disk."
     printf '\n  %s\n\n' "${commands//$'\n'/$'\n'  }"
+    echo "  --commands  print only their names"
+    echo "  --version   print the version"
+    echo
     echo "Each command has --help. Start with: lazylora demo"
 }
 
+names() { cut -d' ' -f1 <<<"$commands"; }
+
+[[ $#:${1-} != 2:help ]] || set -- "$2" --help
 case ${1-} in
 '') usage >&2 && exit 2 ;;
 -h | --help | help) usage && exit 0 ;;
+--commands) names && exit 0 ;;
 --version) exec lazylora-reader --version ;;
 esac
 
 command=$1
 shift
-if ! cut -d' ' -f1 <<<"$commands" | grep -qxF -- "$command"; then
+if ! grep -qxF -- "$command" <<<"$(names)"; then
     echo "lazylora: there is no command '$command'; 'lazylora --help' lists them" >&2
     exit 2
 fi

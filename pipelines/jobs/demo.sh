@@ -8,6 +8,7 @@ case "$#:${1-}" in
 0:) ;;
 1:--out=*) out=${1#--out=} ;;
 2:--out) out=$2 ;;
+1:--version) exec lazylora --version ;;
 1:-h | 1:--help)
     printf '%s\n' "Usage: lazylora demo [--out DIR]" \
         "Fine-tunes a model of 2.4 million parameters through all five stages, in about half a minute." "" \

@@ -13,6 +13,7 @@ Example:
 
 case $#:${1-} in
 *:-h | *:--help) echo "$usage" && exit 0 ;;
+*:--version) exec lazylora --version ;;
 1:[!-]*) ;;
 *) echo "$usage" >&2 && exit 2 ;;
 esac
