@@ -189,8 +189,10 @@ int arena_map(struct arena *arena, bool pool_is_writable)
     if (base == MAP_FAILED)
         return FAIL("cannot map the arena: %m");
     arena->base = base;
-    if (!pool_is_writable &&
-        mprotect(base + arena->pool_offset, arena->bytes - arena->pool_offset, PROT_READ) != 0)
+    /* Arm's pages may be larger than those by which the arena is laid out. */
+    const size_t from = round_up(arena->pool_offset, (size_t)sysconf(_SC_PAGESIZE));
+    if (!pool_is_writable && from < arena->bytes &&
+        mprotect(base + from, arena->bytes - from, PROT_READ) != 0)
         return FAIL("cannot protect the arena: %m");
     return STATUS_OK;
 }
