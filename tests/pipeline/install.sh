@@ -52,7 +52,7 @@ test_every_command_has_the_version_and_a_page_with_its_flags() {
         grep -q '^EXAMPLE' page || fail "lazylora-$command(1) has no example"
     done
     for program in "$BUILD"/bin/*; do
-        groff -Kutf8 -man -z -ww "$BUILD/man/${program##*/}.1" 2>>complaints
+        groff -Kutf8 -man -Tutf8 -z -ww "$BUILD/man/${program##*/}.1" 2>>complaints
     done
     same "$(<complaints)" ''
 }
