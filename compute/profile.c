@@ -33,3 +33,14 @@ const char *activity_name(enum activity activity)
     };
     return names[activity];
 }
+
+static int compare_seconds(const void *a, const void *b)
+{
+    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
+}
+
+double median_seconds(double *timings, size_t count)
+{
+    qsort(timings, count, sizeof *timings, compare_seconds);
+    return timings[count / 2];
+}

@@ -1,6 +1,8 @@
 /* Where compute's time goes. Each piece of work ends by charging the time since the last. */
 #pragma once
 
+#include <stddef.h>
+
 enum activity {
     ACTIVITY_DENSE_PRODUCTS,
     ACTIVITY_EXPERT_PRODUCTS,
@@ -19,3 +21,6 @@ enum activity {
 void profile_charge(enum activity activity);
 double profile_seconds(enum activity activity); /* since the process began */
 const char *activity_name(enum activity activity);
+
+/* Of at least one timing. Sorts them. */
+double median_seconds(double *timings, size_t count);

@@ -4,6 +4,7 @@
 #include "compute/device/offload.h"
 #include "compute/kernels/panel.h"
 #include "compute/kernels/team.h"
+#include "compute/profile.h"
 #include "proto/base.h"
 #include "proto/fields.h"
 
@@ -16,7 +17,7 @@ enum {
     /* Experts take turns from a pool that outgrows the caches, as in a sweep. */
     COLD_BYTES = 256 << 20,
     SHARD_ALIGNMENT = 8,
-    LEAST_CALLS = 3,
+    LEAST_CALLS = 5,
     MOST_CALLS = 255,
 };
 
@@ -144,17 +145,6 @@ static double time_openblas(const struct product_case *shape, const struct opera
     return clock_now() - start;
 }
 
-static int compare_seconds(const void *a, const void *b)
-{
-    return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
-}
-
-static double median(double *seconds, size_t count)
-{
-    qsort(seconds, count, sizeof *seconds, compare_seconds);
-    return seconds[count / 2];
-}
-
 static json_t *time_case(const struct product_case *shape, double peak_flops, bool bf16)
 {
     const struct operands operands = operands_make(shape);
@@ -180,13 +170,13 @@ static json_t *time_case(const struct product_case *shape, double peak_flops, bo
     free(operands.y.data);
     free(operands.pool);
 
-    const double operations = 2.0 * (double)(shape->rows * count), seconds = median(ours, calls);
+    const double operations = 2.0 * (double)(shape->rows * count), seconds = median_seconds(ours, calls);
     json_t *result = json_pack("{ss sI}", "name", shape->name, "rows", (json_int_t)shape->rows);
     field_set_real(result, "seconds", seconds);
     field_set_real(result, "gflops", operations / seconds / 1e9);
     field_set_real(result, "share_of_peak", operations / seconds / peak_flops);
     if (rival) {
-        field_set_real(result, "openblas_gflops", operations / median(theirs, calls) / 1e9);
+        field_set_real(result, "openblas_gflops", operations / median_seconds(theirs, calls) / 1e9);
         json_object_set_new(result, "openblas_core", json_string(rival));
     }
     return result;

@@ -2,11 +2,14 @@
    model, and next to nothing for a small one. */
 #include "compute/budget/demand.h"
 #include "compute/device/offload.h"
+#include "compute/profile.h"
 #include "proto/base.h"
 
 #include <math.h>
 
-enum { DENSE_ROWS = 512, DENSE_OUTPUTS = 2048, FEW_ROWS = 4, MANY_ROWS = 100, REPEATS = 4 };
+enum { DENSE_ROWS = 512, DENSE_OUTPUTS = 2048, FEW_ROWS = 4, MANY_ROWS = 100 };
+enum { LEAST_ROUNDS = 5, MOST_ROUNDS = 31 };
+static const double ENOUGH_SECONDS = 0.01;
 
 typedef void multiplier(struct rows y, struct rows x, const struct matrix *weight,
                         unsigned options);
@@ -19,7 +22,8 @@ static void expert_product(struct rows y, struct rows x, const struct matrix *we
     offload_forget(weight);
 }
 
-/* The mean of a product and its transpose. The first round, which touches memory, is left out. */
+/* The mean of a product and its transpose, in the median round: one that touches memory first, or
+   that loses the processor for a moment, must not choose a run's batch. */
 static double product_seconds(multiplier *multiply, enum dtype dtype, size_t outputs, size_t inputs,
                               size_t rows, unsigned rounding)
 {
@@ -29,15 +33,18 @@ static double product_seconds(multiplier *multiply, enum dtype dtype, size_t out
     const struct matrix weight = {dtype, data, data + values / 2, outputs, inputs};
     AUTO_FREE float *x = allocate(rows * inputs, sizeof *x),
                     *y = allocate(rows * outputs, sizeof *y);
-    double started = 0;
-    for (int round = 0; round <= REPEATS; round++) {
-        started = round == 1 ? clock_now() : started;
+    double seconds[MOST_ROUNDS];
+    size_t rounds = 0;
+    const double enough = clock_now() + ENOUGH_SECONDS;
+    while (rounds < LEAST_ROUNDS || (rounds < MOST_ROUNDS && clock_now() < enough)) {
+        const double started = clock_now();
         multiply(rows_of(y, rows, outputs), rows_of(x, rows, inputs), &weight, rounding);
         multiply(rows_of(x, rows, inputs), rows_of(y, rows, outputs), &weight,
                  rounding | PRODUCT_TRANSPOSED);
+        seconds[rounds++] = (clock_now() - started) / 2;
     }
     offload_forget(&weight);
-    return (clock_now() - started) / (2 * REPEATS);
+    return median_seconds(seconds, rounds);
 }
 
 static double dense_flops(multiplier *multiply, const struct workload *work)
