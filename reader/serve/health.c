@@ -25,8 +25,8 @@ int health_away(struct health *health, struct stage *stage, const char *shard, i
                 bool blocks_job)
 {
     const double now = clock_now();
-    const bool is_news = !health->away_since || (blocks_job && !health->blocks_job);
-    if (!health->away_since)
+    const bool is_news = health->away_since == 0 || (blocks_job && !health->blocks_job);
+    if (health->away_since == 0)
         health->away_since = now;
     health->blocks_job |= blocks_job;
     if (health->next_try <= now)
@@ -46,7 +46,7 @@ int health_away(struct health *health, struct stage *stage, const char *shard, i
 
 int health_here(struct health *health, struct stage *stage)
 {
-    if (!health->away_since)
+    if (health->away_since == 0)
         return STATUS_OK;
     const double seconds = clock_now() - health->away_since;
     health->away_since = health->next_try = health->next_command = 0;
@@ -77,7 +77,8 @@ static int start_command(struct health *health, struct stage *stage, const char 
 static int watch_command(struct health *health, struct stage *stage)
 {
     const char *command = field_text(stage->job.settings, "on_disk_away");
-    if (!health->command && command && health->away_since && clock_now() >= health->next_command)
+    if (!health->command && command && health->away_since > 0 &&
+        clock_now() >= health->next_command)
         return start_command(health, stage, command);
     int ending = 0;
     if (!health->command || waitpid(health->command, &ending, WNOHANG) == 0)

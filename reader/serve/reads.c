@@ -21,7 +21,7 @@ static size_t choose_lanes(const struct job *job, const struct folder *folder)
 {
     if (field_size(json_object_get(job->model, "unit_bytes"), "expert") < LARGE_READ_BYTES)
         return SMALL_READ_DEPTH;
-    return !folder->max_rate && folder_is_solid_state(folder->path) ? SOLID_STATE_DEPTH : 1;
+    return folder->max_rate == 0 && folder_is_solid_state(folder->path) ? SOLID_STATE_DEPTH : 1;
 }
 
 static int open_drive(struct reads *reads, size_t disk, const struct source *source)
@@ -35,7 +35,7 @@ static int open_drive(struct reads *reads, size_t disk, const struct source *sou
     /* What a slow copy has been given, a faster one cannot take over. */
     const bool has_rivals = json_array_size(json_object_get(job->settings, "model")) > 1;
     struct drive *drive = &reads->drives[disk];
-    drive->places = has_rivals && folder->max_rate ? HARD_DISK_DEPTH : reads->depths[disk];
+    drive->places = has_rivals && folder->max_rate > 0 ? HARD_DISK_DEPTH : reads->depths[disk];
     drive->health.path = folder->path;
     return disk_open(reads->checkpoint, disk, &options, &reads->finished, &drive->disk);
 }
@@ -175,9 +175,9 @@ static int take_away(struct reads *reads, struct transfer *transfer)
     bool has_copy = false;
     for (size_t disk = 0; disk < reads->checkpoint->folder_count; disk++)
         has_copy |= disk != transfer->disk && shard_is_on(shard, disk) &&
-                    !reads->drives[disk].health.away_since;
+                    reads->drives[disk].health.away_since == 0;
     struct health *health = &reads->drives[transfer->disk].health;
-    transfer->request->retries += !health->away_since;
+    transfer->request->retries += health->away_since == 0;
     transfer->failures = 0;
     TRY(health_away(health, reads->stage, shard->name, transfer->error, !has_copy));
     submit_again(reads, transfer, 0);
