@@ -49,7 +49,8 @@ static int open_tokenizer(struct batch *batch)
 
 static void find_empty_turns(const struct conversation *chat, struct item *item)
 {
-    for (const struct message *turn = chat->messages; turn < chat->messages + chat->count; turn++) {
+    for (size_t number = 0; number < chat->count; number++) {
+        const struct message *turn = &chat->messages[number];
         size_t content = turn->call_count + turn->reasoning.length;
         for (size_t i = 0; i < turn->part_count; i++)
             content += !span_is_blank(turn->parts[i]);

@@ -4,7 +4,7 @@
 #include "proto/base.h"
 
 struct span {
-    const char *data;
+    const char *data; /* may be NULL if there is no text */
     size_t length;
 };
 
@@ -26,7 +26,7 @@ static inline struct span span_head(struct span text, size_t length)
 static inline struct span span_after(struct span text, size_t skipped)
 {
     skipped = size_min(text.length, skipped);
-    return (struct span){text.data + skipped, text.length - skipped};
+    return skipped ? (struct span){text.data + skipped, text.length - skipped} : text;
 }
 
 static inline bool span_equal(struct span a, struct span b)
