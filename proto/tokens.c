@@ -72,6 +72,15 @@ static int spool_write(struct spool *spool, const void *data, size_t bytes, cons
     return STATUS_OK;
 }
 
+static void count_row(struct token_totals *totals, const struct token_row *row)
+{
+    totals->rows++;
+    totals->tokens += row->length;
+    totals->label_tokens += row->label_count;
+    totals->longest = size_max(totals->longest, row->length);
+    totals->fingerprint = chain(totals->fingerprint, &row->checksum, sizeof row->checksum);
+}
+
 int token_writer_open(const char *path, struct token_writer **writer)
 {
     struct staged_file file;
@@ -108,11 +117,7 @@ int token_writer_add(struct token_writer *writer, const int32_t *ids, const int3
     for (size_t i = 1; i < length; i++)
         row.label_count += labels[i] != LABEL_MASKED;
 
-    totals->rows++;
-    totals->tokens += length;
-    totals->label_tokens += row.label_count;
-    totals->longest = size_max(totals->longest, length);
-    totals->fingerprint = chain(totals->fingerprint, &row.checksum, sizeof row.checksum);
+    count_row(totals, &row);
     writer->header.checksum = chain(writer->header.checksum, &row, sizeof row);
     TRY(spool_write(&writer->tokens, ids, length * sizeof *ids, path));
     TRY(spool_write(&writer->tokens, labels, length * sizeof *labels, path));
@@ -174,6 +179,7 @@ static int read_header(struct token_file *file, struct header *header)
     return STATUS_OK;
 }
 
+/* A checksum only shows that the file is as it was written. Buffers are sized by its totals. */
 static int read_table(struct token_file *file)
 {
     struct header header;
@@ -181,16 +187,21 @@ static int read_table(struct token_file *file)
     file->trained_lengths = allocate(file->totals.rows, sizeof *file->trained_lengths);
     AUTO_FREE struct token_row *rows = allocate(ROWS_AT_ONCE, sizeof *rows);
     uint64_t checksum = 0;
+    struct token_totals counted = {0};
     for (size_t first = 0; first < file->totals.rows; first += ROWS_AT_ONCE) {
         const size_t count = size_min(file->totals.rows - first, ROWS_AT_ONCE);
         TRY(token_file_rows(file, first, count, rows));
         for (size_t i = 0; i < count; i++) {
+            if (rows[i].offset != counted.tokens || rows[i].label_count >= rows[i].length)
+                return damaged(file, "its table of rows");
+            count_row(&counted, &rows[i]);
             checksum = chain(checksum, &rows[i], sizeof rows[i]);
             file->trained_lengths[first + i] = rows[i].label_count > 0 ? rows[i].length : 0;
         }
     }
     checksum = chain(checksum, &file->totals, sizeof file->totals);
-    return checksum == header.checksum ? STATUS_OK : damaged(file, "its table of rows");
+    const bool adds_up = memcmp(&counted, &file->totals, sizeof counted) == 0;
+    return checksum == header.checksum && adds_up ? STATUS_OK : damaged(file, "its table of rows");
 }
 
 int token_file_open(const char *path, struct token_file *file)

@@ -4,6 +4,7 @@
 
 #include <criterion/criterion.h>
 #include <unistd.h>
+#include <xxhash.h>
 
 static const char SAMPLE[] = "tests/samples/tokens-v1.bin";
 static const int32_t IDS[] = {7, 8, 9}, LABELS[] = {7, LABEL_MASKED, 9};
@@ -96,6 +97,49 @@ Test(tokens, any_changed_byte_or_cut_is_refused)
     }
     cr_assert_eq(file_publish(path, bytes, size - 1), STATUS_OK);
     cr_assert_eq(read_everything(path), STATUS_BAD_INPUT);
+}
+
+/* The sample, as docs/formats.md lays it out. */
+struct sample {
+    uint64_t magic, version;
+    struct token_totals totals;
+    uint64_t checksum;
+    int32_t tokens[10];
+    struct token_row rows[2];
+};
+
+static int open_with_a_right_checksum(struct sample sample)
+{
+    sample.checksum = 0;
+    for (size_t i = 0; i < COUNT_OF(sample.rows); i++)
+        sample.checksum =
+            XXH3_64bits_withSeed(&sample.rows[i], sizeof *sample.rows, sample.checksum);
+    sample.checksum = XXH3_64bits_withSeed(&sample.totals, sizeof sample.totals, sample.checksum);
+    cr_assert_eq(file_publish(path, &sample, sizeof sample), STATUS_OK);
+    struct token_file file;
+    TRY(token_file_open(path, &file));
+    token_file_close(&file);
+    return STATUS_OK;
+}
+
+Test(tokens, a_table_that_does_not_add_up_is_refused_whatever_its_checksum)
+{
+    AUTO_FREE char *bytes = NULL;
+    size_t size = 0;
+    cr_assert_eq(file_load(SAMPLE, sizeof(struct sample), &bytes, &size), STATUS_OK);
+    struct sample wrong[7];
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        memcpy(&wrong[i], bytes, size);
+    cr_assert_eq(open_with_a_right_checksum(wrong[0]), STATUS_OK);
+    wrong[0].totals.longest = UINT64_C(1) << 40;
+    wrong[1].totals.longest = wrong[1].rows[1].length = UINT32_MAX;
+    wrong[2].rows[0].label_count = 0;
+    wrong[3].totals.label_tokens = wrong[3].rows[0].label_count = 3;
+    wrong[4].rows[1].offset = 0;
+    wrong[5].rows[1].length = 1;
+    wrong[6].totals.fingerprint++;
+    for (size_t i = 0; i < COUNT_OF(wrong); i++)
+        cr_expect_eq(open_with_a_right_checksum(wrong[i]), STATUS_BAD_INPUT, "case %zu", i);
 }
 
 Test(tokens, a_failed_job_leaves_no_file)
