@@ -41,3 +41,5 @@ format:
 
 clean:
 	rm -rf $(BUILD)
+
+include tests/goals.mk

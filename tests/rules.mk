@@ -19,3 +19,10 @@ $(BUILD)/tools/faulty_disk: LDLIBS += -lfuse3
 # Libraries to preload, so they are never sanitized.
 $(BUILD)/tools/faulty_writes $(BUILD)/tools/faulty_device: $(BUILD)/tools/%: tests/tools/%.c
 	@mkdir -p $(@D) && $(CC) $(LANGUAGE) -O2 $(WARNINGS) -shared -fPIC $< -o $@
+
+# gcov counts atomically by default, which would make the kernels too slow for the tests.
+ifeq ($(SANITIZER),--coverage)
+$(BUILD)/objects/compute/kernels/%.o: EXTRA += -fprofile-update=single
+endif
+
+include tests/fuzz/rules.mk

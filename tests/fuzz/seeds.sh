@@ -1,0 +1,133 @@
+#!/usr/bin/env bash
+# Makes each fuzzer's first inputs and its dictionary from the samples: seeds.sh BUILD OUT
+set -euo pipefail
+PATH=$(realpath "$1")/bin:$PATH
+out=$2
+ODD=tests/oracle/cases/odd RUN=tests/samples/run-v1 TRACE=tests/samples/trace-v1
+DEMO=pipelines/demo/model SEEDS=tests/fuzz/seeds
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+
+# seed FUZZER/NAME FILE...: the files as the parts of one input.
+seed() {
+    mkdir -p "$out/${1%/*}"
+    {
+        cat "$2"
+        for part in "${@:3}"; do printf '\n~~~\n' && cat "$part"; done
+    } >"$out/$1"
+}
+
+text() { printf %b "$1"; }
+header_bytes() { od -An -tu8 -N8 "$1" | tr -d ' '; }
+header_of() { head -c $((8 + $(header_bytes "$1"))) "$1" | tail -c +9; }
+data_of() { tail -c +$((9 + $(header_bytes "$1"))) "$1"; }
+
+# Several headers as one, of the tensors whose names match, laid end to end.
+join_headers() {
+    jq -cjs --arg wanted "$1" 'add | del(.__metadata__) | to_entries | map(select(.key | test($wanted)))
+        | [foreach .[] as $tensor (0; . + ($tensor.value.data_offsets | .[1] - .[0]);
+            . as $stop | $tensor | .value.data_offsets |= [$stop - .[1] + .[0], $stop])]
+        | from_entries'
+}
+
+safetensors_seeds() {
+    local file=tests/samples/checkpoint/adapter_model.safetensors
+    seed safetensors/whole "$file"
+    seed safetensors/adapter <(header_of "$file") <(data_of "$file")
+    seed safetensors/types "$SEEDS/types.json" <(head -c 64 "$file")
+}
+
+config_seeds() {
+    local name shard
+    for name in small kimi_linear odd; do
+        seed "config/$name" <(jq -c . "tests/oracle/cases/$name/model/config.json")
+    done
+    lazylora trunk --model $ODD/model --out "$work/trunk" >/dev/null
+    for shard in "$ODD"/model/*.safetensors; do header_of "$shard"; done | join_headers . >"$work/shard"
+    seed config/model <(jq -c . $ODD/model/config.json) "$work/shard" \
+        <(jq -c '.weight_map |= with_entries(select(.key | test("norm")))' $ODD/model/*.index.json) \
+        <(header_of "$work"/trunk/*.safetensors | jq -c '.__metadata__.model_fingerprint = "0" * 16')
+}
+
+# The special tokens of a tokenizer's config, moved to follow 320 ordinary ones.
+specials_of() { jq -c '{added_tokens_decoder} | .[] |= with_entries(.key |= "\(tonumber - 2048 + 320)")' "$1"; }
+
+tokenizer_seeds() {
+    head -n 320 $DEMO/tiktoken.model >"$work/ranks"
+    seed tokenizer/k3 "$work/ranks" <(specials_of $DEMO/tokenizer_config.json) <(head -n 3 $SEEDS/rows.jsonl)
+    seed tokenizer/linear "$work/ranks" <(specials_of $SEEDS/linear_specials.json) <(printf 'the%.0s' {1..60})
+}
+
+datasets_seeds() {
+    local number=0 row table='sep=;\r\nTitle\r\nprompt;completion\r\n"a ""b""\nc"; d\r\n\r\ne;f\r\n'
+    while read -r row; do
+        seed "datasets/k3-$((++number))" <(text 1000000000) <(echo "$row")
+        seed "datasets/linear-$number" <(text 0210112000) <(echo "$row")
+    done <$SEEDS/rows.jsonl
+    seed datasets/array <(text 0301010000) <(head -n 3 $SEEDS/rows.jsonl | jq -s .)
+    seed datasets/remarks <(text 1000010000) <(text '// a\n# b\n{"text":\n "c"}\n{bad}\n')
+    seed datasets/gzip <(text 0000000000) <(head -n 3 $SEEDS/rows.jsonl | gzip -n)
+    seed datasets/table <(text 2000010000) <(text "$table")
+    seed datasets/utf-16 <(text 0200000000) <(text "$table" | iconv -t UTF-16)
+    seed datasets/columns <(text 3000000011) <(text 'in\tout\n\xfe\xf0\tb\n')
+    seed datasets/cells <(text 2000000000) <(text 'input_ids,labels\n"[1, 2]","[-100, 2]"\n')
+    seed datasets/text <(text 0211000000) <(text 'One, two.\n\nThree 四 five.\n')
+    seed datasets/tokens <(text 40) tests/samples/tokens-v1.bin
+}
+
+traces_seeds() {
+    local files=("$TRACE/trace.bin" "$TRACE/trace.json")
+    jq -c '.ids = [1, 2, 3, 1, 2, 3] | .sequence_lengths = [2, 4] | .token_norms["3"][1] = 900
+        | .text = "a cat"' $TRACE/trace.json >"$work/manifest"
+    seed traces/one <(text 000) "${files[@]}"
+    seed traces/two <(text 001) $TRACE/trace.bin "$work/manifest" /dev/null "${files[@]}"
+    seed traces/copy <(text 101) "${files[@]}" $TRACE/SHA256SUMS
+    seed traces/scrub <(text 101) $TRACE/trace.bin <(sed 's/0.003/NaN/' "$work/manifest")
+    seed traces/requests <(text 210) <(for number in 1 4 1 5 2 0 2 9 1 4 1 5 1 2 1 3 2 0 2 9 2 7 2 8; do
+        text "\\x0$number\\0\\0\\0"
+    done)
+}
+
+checkpoints_seeds() {
+    local step=$RUN/checkpoints/step-000002 format
+    local file=$step/adapter_model.safetensors
+    jq -c '{format, command, scratch, settings: {}, model: {shape: .model.shape}, adapters}' \
+        $RUN/run.json >"$work/run"
+    seed checkpoints/run <(text 0) "$work/run" $step/adapter_config.json <(header_of $file) \
+        <(data_of $file) $step/optimizer.state
+    header_of $ODD/adapter/*.safetensors | join_headers 'layers\.1\..*(w2|q_a_proj)' >"$work/stacked"
+    jq 'with_entries(if .key | test("w2") then range(5) as $expert | .key |= sub("w2"; "\($expert).w2")
+        | .value.shape |= .[1:] | .value.data_offsets = [0, 4 * .value.shape[0] * .value.shape[1]]
+        else . end)' "$work/stacked" | join_headers . >"$work/numbered"
+    for format in stacked numbered; do
+        seed "checkpoints/$format" <(text 0) "$work/run" <(text '{"r": 3, "lora_alpha": 5}') "$work/$format"
+    done
+}
+
+# Each line of these files but the first is a message.
+messages_seeds() {
+    local path line count
+    for path in "$SEEDS"/messages/*.txt; do
+        rm -f "$work"/message-* && count=10
+        while read -r line; do
+            protoc -Iproto --encode=lazylora.Message stages.proto <<<"$line" >"$work/message-$count"
+            count=$((count + 1))
+        done < <(tail -n +2 "$path")
+        seed "messages/$(basename "$path" .txt)" <(text "$(head -n 1 "$path")0") "$work"/message-*
+    done
+    seed messages/trace <(text 41) "$work"/message-{10..23} "$work/message-25"
+}
+
+# The words that the parser's source mentions.
+dictionary() {
+    grep -rhoE --include='*.c' '"[][A-Za-z0-9_.|<>=/-]{2,40}"' "${@:2}" | sort -u >"$out/$1.dictionary"
+}
+
+for fuzzer in safetensors config tokenizer datasets traces checkpoints messages; do "${fuzzer}_seeds"; done
+dictionary safetensors proto/{safetensors,dtype}.c reader/checkpoint/shard.c
+dictionary config reader/checkpoint proto/{dtype,tensors}.c
+dictionary tokenizer reader/text/{tokenizer,chat}
+dictionary datasets reader/text
+dictionary traces tracer/{trace,analysis}
+dictionary checkpoints optim/adapter proto/{dtype,tensors,job,adapter_spec}.c
+dictionary messages tracer/live

@@ -1,0 +1,46 @@
+/* Parts: tiktoken.model, tokenizer_config.json, and a text to encode. */
+#include "reader/text/chat/chat.h"
+#include "tests/fuzz/harness/harness.h"
+
+enum { RANKS, CONFIG, TEXT };
+
+/* Whatever the ranks are, the tokens spell the text. */
+static void check_round_trip(const struct tokenizer *tokenizer, struct span text)
+{
+    AUTO_SEQUENCE struct sequence tokens = {0};
+    AUTO_BUFFER struct buffer spelt = {0};
+    if (!accepted(tokenizer_encode(tokenizer, text, &tokens)))
+        return;
+    for (size_t i = 0; i < tokens.length; i++)
+        tokenizer_spell(tokenizer, tokens.ids[i], &spelt);
+    REQUIRE(span_equal(buffer_span(&spelt), text));
+}
+
+/* No special token passes for an ordinary one, and each is spelt by a name. */
+static void check_specials(const struct tokenizer *tokenizer)
+{
+    int32_t ends[MAX_END_TOKENS];
+    for (size_t i = tokenizer_end_tokens(tokenizer, ends); i-- > 0;)
+        REQUIRE(ends[i] >= 0 && tokenizer_bytes(tokenizer, ends[i]).length == 0);
+    AUTO_SEQUENCE struct sequence tokens = {0};
+    AUTO_BUFFER struct buffer spelt = {0};
+    if (!accepted(chat_prompt(tokenizer, "Be brief.", "Hello", NULL, &tokens)))
+        return;
+    for (size_t i = 0; i < tokens.length; i++)
+        tokenizer_spell(tokenizer, tokens.ids[i], &spelt);
+    REQUIRE(spelt.data && memmem(spelt.data, spelt.length, "Hello", strlen("Hello")));
+}
+
+void fuzz(const struct parts *input)
+{
+    put_file("tiktoken.model", input->at[RANKS]);
+    put_file("tokenizer_config.json", input->at[CONFIG]);
+    struct tokenizer *tokenizer = NULL;
+    if (!accepted(tokenizer_open(".", &tokenizer)))
+        return;
+    const struct span text = {(const char *)input->at[TEXT].data, input->at[TEXT].size};
+    check_round_trip(tokenizer, text);
+    check_round_trip(tokenizer, span_head(text, utf8_valid_length(text)));
+    check_specials(tokenizer);
+    tokenizer_close(tokenizer);
+}

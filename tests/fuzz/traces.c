@@ -1,0 +1,77 @@
+/* Parts: the choices below; trace.bin, trace.json and SHA256SUMS; then perhaps a second trace's two
+   files. Or the choices, and a list of requests to convert. */
+#include "proto/files.h"
+#include "tests/fuzz/harness/harness.h"
+#include "tracer/analysis/print.h"
+#include "tracer/analysis/study.h"
+#include "tracer/trace/copy.h"
+#include "tracer/trace/requests.h"
+
+enum { ACTION, PREFIX, PAIRED, TOP_K = PREFIX, PASSES = PAIRED };
+enum { ANALYZE, COPY, CONVERT, ACTIONS };
+enum { RECORDS = 1, MANIFEST, SUMS, OTHER_RECORDS, OTHER_MANIFEST };
+
+/* The statistics take time in proportion to the experts, and hold no surprise in large numbers. */
+enum { ANALYSED_EXPERTS = 1024 };
+
+static bool is_sound(const char *folder, size_t *experts)
+{
+    struct trace trace;
+    bool sound = accepted(trace_open(folder, 0, &trace));
+    for (size_t layer = 0; sound && layer < LAYER_LIMIT; layer++) {
+        AUTO_RECORD struct record record = {0};
+        sound = !trace.places[layer].tokens || accepted(trace_read(&trace, layer, &record));
+    }
+    *experts = trace.experts;
+    trace_close(&trace);
+    return sound;
+}
+
+static void analyze(const struct parts *input)
+{
+    size_t experts = 0;
+    if (!is_sound("traces/a", &experts) || experts > ANALYSED_EXPERTS)
+        return;
+    const struct analysis_options options = {choice(input, PREFIX, 4), 2, 3,
+                                             choice(input, PAIRED, 2)};
+    json_auto_t *folders = json_array(), *study = NULL;
+    MUST(trace_find("traces", folders));
+    if (!accepted(study_traces(folders, &options, &study)))
+        return;
+    print_markdown(study, NULL);
+    print_csv(study, &TABLES[TABLE_MASSIVE]);
+    print_json(study);
+}
+
+static void convert(const struct parts *input)
+{
+    static const char *const PASS_RULES[] = {"auto", "last", "join"};
+    const struct request_layout layout = {16, 1 + choice(input, TOP_K, 3),
+                                          PASS_RULES[choice(input, PASSES, 3)]};
+    size_t experts = 0;
+    put_file("requests", input->at[RECORDS]);
+    if (accepted(requests_convert("requests", &layout, "converted")))
+        REQUIRE(is_sound("converted", &experts));
+}
+
+void fuzz(const struct parts *input)
+{
+    const size_t action = choice(input, ACTION, ACTIONS);
+    if (action == CONVERT) {
+        convert(input);
+        return;
+    }
+    MUST(folder_create("traces/a"));
+    MUST(folder_create("traces/b"));
+    put_file("traces/a/" RECORDS_FILE, input->at[RECORDS]);
+    put_file("traces/a/" MANIFEST_FILE, input->at[MANIFEST]);
+    put_file("traces/a/SHA256SUMS", input->at[SUMS]);
+    put_file("traces/b/" RECORDS_FILE, input->at[OTHER_RECORDS]);
+    put_file("traces/b/" MANIFEST_FILE, input->at[OTHER_MANIFEST]);
+    json_auto_t *copies = json_array();
+    size_t experts = 0;
+    if (action == ANALYZE)
+        analyze(input);
+    else if (accepted(traces_copy("traces/a", "copy", choice(input, PAIRED, 2), copies)))
+        REQUIRE(is_sound(json_string_value(json_array_get(copies, 0)), &experts));
+}
