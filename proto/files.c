@@ -18,6 +18,8 @@ int file_cannot_write(const char *path)
 {
     if (errno == ENOSPC || errno == EDQUOT)
         return FAIL("cannot write %s: %m; free some space there and run the command again", path);
+    if (errno == EACCES)
+        return REFUSE("cannot write %s: %m; choose another place", path);
     return FAIL("cannot write %s: %m", path);
 }
 

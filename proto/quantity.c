@@ -34,7 +34,7 @@ struct quantity quantity_bytes(double bytes)
     for (; bytes >= 999.5 && unit < 5; unit++)
         bytes /= 1000;
     struct quantity result;
-    snprintf(result.text, sizeof result.text, "%.3g %s", bytes, units[unit]);
+    snprintf(result.text, sizeof result.text, "%.3g %s", unit ? bytes : round(bytes), units[unit]);
     return result;
 }
 

@@ -7,6 +7,7 @@
 #include "compute/profile.h"
 #include "proto/base.h"
 #include "proto/fields.h"
+#include "proto/progress.h"
 
 enum {
     HIDDEN = 7168,
@@ -185,7 +186,12 @@ static json_t *time_case(const struct product_case *shape, double peak_flops, bo
 json_t *bench_products(double peak_flops, bool bf16)
 {
     json_t *results = json_array();
-    for (size_t i = 0; i < COUNT_OF(CASES); i++)
+    struct progress progress = progress_start("timing products");
+    const size_t count = COUNT_OF(CASES);
+    for (size_t i = 0; i < count; i++) {
+        progress_update(&progress, (double)i / (double)count, CASES[i].name);
         json_array_append_new(results, time_case(&CASES[i], peak_flops, bf16));
+    }
+    progress_clear(&progress);
     return results;
 }

@@ -144,17 +144,23 @@ static int check_whole_model(struct check *self)
     return check_stream(self, "embeddings, against the loss", 0);
 }
 
-static int check_all(struct check *self)
+/* One past the last layer to check. */
+static int find_end(const struct engine *engine, size_t *end)
+{
+    const json_t *chosen = json_object_get(engine->job->settings, "checked_layers");
+    const json_t *last = json_array_get(chosen, json_array_size(chosen) - 1);
+    const size_t layers = engine->shape.layers;
+    *end = last ? (size_t)json_integer_value(last) + 1 : layers;
+    if (*end > layers)
+        return REFUSE("--layers names layer %zu, but the model's are 0 to %zu; choose among those",
+                      *end - 1, layers - 1);
+    return STATUS_OK;
+}
+
+static int check_all(struct check *self, size_t end)
 {
     const json_t *settings = self->engine->job->settings,
                  *chosen = json_object_get(settings, "checked_layers");
-    const size_t layers = self->engine->shape.layers;
-    const size_t end =
-        chosen ? (size_t)json_integer_value(json_array_get(chosen, json_array_size(chosen) - 1)) + 1
-               : layers;
-    if (end > layers)
-        return REFUSE("--layers names layer %zu, but the model's are 0 to %zu; choose among those",
-                      end - 1, layers - 1);
     for (size_t layer = 0; layer < end; layer++) {
         AUTO_FREE char *detail = text_printf("layer %zu", layer);
         progress_update(&self->findings.progress, (double)layer / (double)end, detail);
@@ -183,6 +189,8 @@ static int fill_batch(struct engine *engine)
 int gradcheck_job(struct engine *engine)
 {
     const struct job *job = engine->job;
+    size_t end = 0;
+    TRY(find_end(engine, &end));
     TRY(fill_batch(engine));
     const size_t tokens = engine->batch.tokens;
     AUTO_FREE float *room = allocate(4 * tokens * engine->shape.hidden, sizeof *room);
@@ -196,7 +204,7 @@ int gradcheck_job(struct engine *engine)
                          .gradient = rows_range(all, 3 * tokens, tokens)};
     TRY(findings_open(&self.findings, job->settings));
     replay_open(&self.replay, engine);
-    const int status = findings_close(&self.findings, check_all(&self));
+    const int status = findings_close(&self.findings, check_all(&self, end));
     replay_close(&self.replay);
     if (status == STATUS_SCRATCH_LOST)
         return FAIL("%s; check that disk and run the command again", error_message());

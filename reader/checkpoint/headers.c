@@ -1,6 +1,7 @@
 #include "reader/checkpoint/headers.h"
 
 #include "proto/base.h"
+#include "proto/progress.h"
 #include "reader/checkpoint/shard.h"
 
 #include <malloc.h>
@@ -132,9 +133,12 @@ static void start_parser(struct checkpoint *checkpoint, size_t shard, struct par
 void headers_read(struct checkpoint *checkpoint, struct problems *problems)
 {
     struct parser parsers[PARSERS] = {0};
+    struct progress progress = progress_start("opening the model");
     for (size_t shard = 0; shard < PARSERS; shard++)
         start_parser(checkpoint, shard, &parsers[shard]);
     for (size_t shard = 0; shard < checkpoint->shard_count; shard++) {
+        progress_update(&progress, (double)shard / (double)checkpoint->shard_count,
+                        checkpoint->shards[shard].name);
         struct parser *parser = &parsers[shard % PARSERS];
         if (parser->threaded)
             pthread_join(parser->thread, NULL);
@@ -143,5 +147,6 @@ void headers_read(struct checkpoint *checkpoint, struct problems *problems)
         enter_shard(checkpoint, shard, &table, problems);
         tensor_table_free(&table);
     }
+    progress_clear(&progress);
     malloc_trim(0);
 }

@@ -33,6 +33,7 @@ Test(quantity, sizes_as_people_type_them)
 
 Test(quantity, printing_rounds_into_the_next_unit)
 {
+    cr_assert(text_equal(quantity_bytes(0.000215).text, "0 B"));
     cr_assert(text_equal(quantity_bytes(999).text, "999 B"));
     cr_assert(text_equal(quantity_bytes(999.6e6).text, "1 GB"));
     cr_assert(text_equal(quantity_bytes(1.561e12).text, "1.56 TB"));
