@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# A newcomer's first hour, in a clean Debian that has only sudo, git and make. Run it as root:
+#   newcomer.sh FOLDER             clones, runs the demo and the tests, then installs the package
+#   newcomer.sh FOLDER COMMAND     runs one shell command there as the newcomer
+# SUITE picks the release. Mounts are private to the script, and FOLDER is all that it leaves.
+# shellcheck disable=SC2016  # the newcomer's shell expands these
+set -euo pipefail
+project=$(realpath "$(dirname "$0")/..")
+mkdir -p "${1:?give a folder for the new system}"
+root=$(realpath "$1")
+
+create_system() {
+    "$project/pipelines/setup.sh" newcomer
+    unshare --mount debootstrap --variant=minbase --include=sudo,git,make "${SUITE:-bookworm}" "$root" >&2
+}
+
+create_user() {
+    chroot "$root" useradd --create-home --shell /bin/bash newcomer
+    echo 'newcomer ALL=(ALL) NOPASSWD: ALL' >"$root/etc/sudoers.d/newcomer"
+    echo "127.0.0.1 localhost $(uname -n)" >>"$root/etc/hosts"
+    [[ -e $root/dev/fuse ]] || mknod -m 666 "$root/dev/fuse" c 10 229
+}
+
+# pivot_root and not chroot, under which the tests could not mount their small disks.
+enter() {
+    mount --bind "$1" "$1"
+    cd "$1"
+    mount -t proc proc proc
+    mount -t sysfs -o ro sysfs sys
+    mount -t devpts -o newinstance,ptmxmode=666 devpts dev/pts
+    mount -t tmpfs tmpfs dev/shm
+    pivot_root . mnt
+    export PATH=/usr/local/bin:/usr/bin:/bin HOME=/home/newcomer USER=newcomer LANG=C.UTF-8
+    hash -r
+    umount --lazy /mnt
+    cd "$HOME"
+    exec setpriv --reuid newcomer --regid newcomer --init-groups bash -o pipefail -c "$2; exit"
+}
+
+as_newcomer() {
+    echo "\$ $1"
+    unshare --mount --pid --fork bash -ec "$(declare -f enter); enter \"\$@\"" - "$root" "$1"
+}
+
+[[ -e $root/etc/debian_version ]] || create_system
+[[ -e $root/home/newcomer ]] || create_user
+(($# == 1)) || { as_newcomer "$2"; exit; }
+
+rm -rf "$root/srv/lazylora.git"
+git clone -q --bare --no-hardlinks "$project" "$root/srv/lazylora.git"
+chroot "$root" chown -R newcomer: /srv/lazylora.git
+
+as_newcomer 'cat /etc/debian_version; id; command -v gcc jq python3 || echo "no gcc, jq or python3"'
+as_newcomer 'git clone -q file:///srv/lazylora.git && git -C lazylora log -1 --format=%s'
+as_newcomer 'cd lazylora && make demo'
+as_newcomer 'cd lazylora && make test'
+as_newcomer 'cd lazylora && make deb && cp build/lazylora_*.deb /tmp && cd && rm -rf lazylora'
+
+# The package must bring what it needs, so all that the build installed goes first.
+installed=$(grep -Po '^(build|test|deb) \K(?!util-linux$).*' "$project/pipelines/packages.txt" | sort -u | xargs)
+as_newcomer "sudo apt-get purge -qq --autoremove $installed >/dev/null"
+as_newcomer 'sudo apt-get install -qq --no-install-recommends /tmp/lazylora_*.deb >/dev/null'
+as_newcomer 'dpkg-query -s lazylora | grep -E "^(Depends|Recommends|Suggests)"'
+as_newcomer 'command -v gcc mpirun python3 || echo "no gcc, mpirun or python3"'
+as_newcomer 'cd / && lazylora --version && lazylora demo'
