@@ -4,7 +4,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-import events_pb2  # from: protoc -Iproto --python_out=docs proto/events.proto
+import events_pb2  # from: protoc -Iproto --python_out=. proto/events.proto
 import zmq
 
 

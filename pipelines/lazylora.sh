@@ -55,7 +55,8 @@ esac
 command=$1
 shift
 if ! grep -qxF -- "$command" <<<"$(names)"; then
-    echo "lazylora: there is no command '$command'; 'lazylora --help' lists them" >&2
+    alike=$(compgen -W "$(names)" -- "${command:0:2}" | sed -z 's/\n\(.\)/ or \1/g') || true
+    echo "lazylora: there is no command '$command'; ${alike:+did you mean $alike? }'lazylora --help' lists them" >&2
     exit 2
 fi
 [[ -f $share/$command.sh ]] && exec bash "$share/$command.sh" "$@"

@@ -19,12 +19,18 @@ run_suite() {
     fi || echo "not ok $suite ended with status $?" >>"$log"
     grep -q '^ok' "$log" || echo "not ok $suite ran no test" >>"$log"
     if grep -q '^not ok' "$log"; then cat "$log"; else grep '# SKIP' "$log"; fi
-    echo "$suite: $(grep -c '^ok' "$log") ok in $((SECONDS - started)) s"
+    echo >>"$logs/.ended"
+    echo "[$(wc -l <"$logs/.ended")/${#suites[@]}] $suite: $(grep -c '^ok' "$log") ok in $((SECONDS - started)) s"
 }
 
+suites=()
 for path in tests/unit/* tests/pipeline/*.sh; do
-    suite=${path#tests/}
-    [[ -e $path && $suite =~ ${2-} ]] || continue
+    [[ -e $path && ${path#tests/} =~ ${2-} ]] && suites+=("${path#tests/}")
+done
+((${#suites[@]})) || { echo "no suite under tests/ matches '${2-}'" >&2 && exit 2; }
+
+echo "Suites to run: ${#suites[@]}"
+for suite in "${suites[@]}"; do
     while (($(jobs -rp | wc -l) > $(nproc))); do wait -n; done
     run_suite "${suite%.sh}" &
 done

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # lazylora demo: teaches a tiny Kimi K3 to answer as a lighthouse keeper, with the real commands.
 set -euo pipefail
-demo=$(dirname "$0")/demo
+demo=$(realpath "$(dirname "$0")/demo")
 
 out=
 case "$#:${1-}" in
@@ -19,10 +19,13 @@ case "$#:${1-}" in
 *) echo "lazylora: demo takes only --out DIR, not '$*'" >&2 && exit 2 ;;
 esac
 
-mkdir -p -- "${out:=${TMPDIR:-/tmp}}"
-run=$(mktemp -d -- "$out/lazylora-demo.XXXX")
+if ! { mkdir -p -- "${out:=${TMPDIR:-/tmp}}" && run=$(mktemp -d -- "$out/lazylora-demo.XXXX"); } 2>/dev/null; then
+    echo "lazylora: cannot create a folder in $out; choose another place with --out" >&2
+    exit 2
+fi
 unset LAZYLORA_TRUNK_DIR # a trunk of the real model would be refused
 
+printf "Teaching a tiny model of Kimi K3's architecture to answer as a lighthouse keeper.\n\n"
 lazylora train --model "$demo/model" --data "$demo/train.jsonl" --eval-data "$demo/heldout.jsonl" \
     --steps 60 --batch-tokens 2048 --lr 0.01 --warmup 5 --eval-every 10 \
     --protocol "$demo/protocol.json" --trace --run "$run"
@@ -33,6 +36,9 @@ jq -rs '.[:3][].instruction' "$demo/heldout.jsonl" |
 
 printf '\nThe criteria that were fixed before training:\n\n'
 lazylora eval --model "$demo/model" --run "$run" --protocol "$demo/protocol.json"
-echo
 
+printf '\nTo try other commands on this model:\n\n'
+printf '  lazylora generate --model %q --adapter %q --chat --prompt %s\n' "$demo/model" "$run" "'Where is the boat?'"
+
+printf '\nThe report, for a browser:\n\n'
 lazylora report "$run"

@@ -34,6 +34,7 @@ install: programs manual
 	@$(call copy,644,$(DEMO_FILES),pipelines/,share/lazylora)
 	@$(call copy,644,$(MANUAL),$(BUILD)/man/,share/man/man1)
 	@$(call copy,644,$(DOCUMENTS),,share/doc/lazylora)
+	@chmod 755 "$(TARGET)/share/doc/lazylora/docs/pipeline.sh"
 	@install -D -m 644 pipelines/package/completion.sh \
 		"$(TARGET)/share/bash-completion/completions/lazylora"
 	@echo "Installed lazylora $(VERSION) in $(TARGET). Try: lazylora demo"

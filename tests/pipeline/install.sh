@@ -12,8 +12,7 @@ flags_at() { sed -nE "s/^ {$1}(--[a-z0-9-]+).*/\1/p"; }
 
 # Root may read and write anything, so it hands over to somebody who may not.
 as_ordinary_user() {
-    ((EUID == 0)) || { "$@" && return; return 1; }
-    setpriv --reuid 65534 --regid 65534 --clear-groups "$@"
+    if ((EUID == 0)); then setpriv --reuid 65534 --regid 65534 --clear-groups "$@"; else "$@"; fi
 }
 
 test_an_installed_copy_runs_the_demo_and_uninstalls() {
@@ -30,7 +29,13 @@ test_an_installed_copy_runs_the_demo_and_uninstalls() {
     as_ordinary_user env -C elsewhere PATH=/usr/bin:/bin ./lazylora demo --out . >demo.txt
     grep -q PASS demo.txt
     holds elsewhere/lazylora-demo.*/eval.jsonl 'first.loss > 3.2 and last.loss < 0.15'
-    [[ -s elsewhere/$(tail -n 1 demo.txt) || -s $(tail -n 1 demo.txt) ]]
+    [[ -s $(tail -n 1 demo.txt) && -x $prefix/share/doc/lazylora/docs/pipeline.sh ]]
+    PATH=$prefix/bin:$PATH
+    (cd elsewhere && bash -c "$(grep '^  lazylora generate' ../demo.txt)") | grep -q 'Keep the light'
+
+    mkdir -m 555 shut
+    refused 2 'choose another place' as_ordinary_user lazylora demo --out shut
+    refused 2 'choose another place' as_ordinary_user lazylora report elsewhere/lazylora-demo.* --out shut/page
 
     goal uninstall "${where[@]}"
     same "$(find staged ! -type d)" "staged/my tools/bin/lazylora-of-the-user"
@@ -68,6 +73,7 @@ test_completion_offers_commands_flags_and_choices() {
     use_optimised_build
     source "$ROOT/pipelines/package/completion.sh"
     same "$(completed tr)" 'trace train trunk'
+    refused 2 'did you mean train or trace or trunk' lazylora trian
     same "$(completed help ex)" export
     same "$(completed train --eval)" '--eval-data --eval-every'
     same "$(completed train --supervise --no-s)" --no-shuffle
@@ -120,6 +126,27 @@ test_the_guides_pipeline_trains_as_train_does() {
     refused 2 'unknown flag' bash broken.sh stopped "${flags[@]}"
     lazylora resume stopped
     same_adapter stopped usual
+}
+
+# With continued lines joined.
+commands_of_the_manual() {
+    cat "$ROOT"/README.md "$ROOT"/docs/*.md | sed -z 's/\\\n//g' |
+        grep -Po '^(\$ |    |mpirun .*)?\Klazylora [a-z]+ +-[^#|]*'
+}
+
+test_the_manuals_commands_have_real_flags() {
+    use_optimised_build
+    local command flags flag help count=0
+    while read -r _ command flags; do
+        help=$(lazylora "$command" --help)
+        for flag in $flags; do
+            [[ $flag != --* || $help =~ "  $flag"[[:space:]] ]] || fail "$command has no $flag"
+        done
+        [[ $help != *LAZYLORA_MODEL_DIR* || $flags == *--model* || $flags == *...* ]] ||
+            fail "'$command $flags' lacks --model"
+        count=$((count + 1))
+    done < <(commands_of_the_manual)
+    ((count > 20))
 }
 
 run_tests
