@@ -1,6 +1,7 @@
 #include "proto/base.h"
 
 #include <errno.h>
+#include <sched.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <time.h>
@@ -35,11 +36,16 @@ char *text_printf(const char *format, ...)
     return checked(length < 0 ? NULL : text);
 }
 
-double clock_now(void)
+static double seconds_on(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+double clock_now(void)
+{
+    return seconds_on(CLOCK_MONOTONIC);
 }
 
 void clock_sleep(double seconds)
@@ -50,4 +56,15 @@ void clock_sleep(double seconds)
     left.tv_nsec = (long)((seconds - (double)left.tv_sec) * 1e9);
     while (nanosleep(&left, &left) != 0 && errno == EINTR) {
     }
+}
+
+double clock_calendar(void)
+{
+    return seconds_on(CLOCK_REALTIME);
+}
+
+size_t usable_cores(void)
+{
+    cpu_set_t cores;
+    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
 }

@@ -48,9 +48,18 @@ static inline size_t round_up(size_t value, size_t multiple)
     return divide_up(value, multiple) * multiple;
 }
 
+/* The next of the fewest even pieces, of at most `most`, that make up what is `left`. */
+static inline size_t even_piece(size_t left, size_t most)
+{
+    return divide_up(left, divide_up(left, most));
+}
+
 /* Monotonic seconds. The clock stands still while the machine is suspended. */
 double clock_now(void);
 void clock_sleep(double seconds);
+double clock_calendar(void); /* seconds since 1970 */
+
+size_t usable_cores(void);
 
 /* SplitMix64. Stored runs depend on this exact sequence. */
 static inline uint64_t random_next(uint64_t *state)

@@ -122,3 +122,11 @@ void dtype_from_float(void *target, const float *source, enum dtype dtype, size_
     for (size_t i = 0; i < count; i++)
         halves[i] = dtype == DTYPE_BF16 ? bf16_from_float(source[i]) : f16_from_float(source[i]);
 }
+
+bool floats_are_finite(const float *values, size_t count)
+{
+    bool finite = true;
+    for (size_t i = 0; i < count; i++)
+        finite &= isfinite(values[i]) != 0;
+    return finite;
+}

@@ -41,6 +41,8 @@ void dtype_to_float(float *target, const void *source, enum dtype dtype, size_t 
 /* Rounds `count` values to F32, BF16 or F16. */
 void dtype_from_float(void *target, const float *source, enum dtype dtype, size_t count);
 
+bool floats_are_finite(const float *values, size_t count);
+
 static inline float bf16_to_float(uint16_t half)
 {
     const uint32_t bits = (uint32_t)half << 16;

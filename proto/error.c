@@ -1,5 +1,7 @@
 #include "proto/error.h"
 
+#include "proto/output.h"
+
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,8 +41,10 @@ const char *error_message(void)
 
 int error_finish(int status)
 {
-    if ((fflush(stdout) != 0 || ferror(stdout)) && status == STATUS_OK)
-        status = FAIL("cannot write to standard output: %m");
+    if (status == STATUS_OK)
+        status = output_flush();
+    else
+        fflush(stdout);
     if (status != STATUS_OK && status != STATUS_PEER_LOST && message[0])
         print_line("", message);
     return status;

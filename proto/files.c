@@ -1,15 +1,13 @@
 #include "proto/files.h"
 
 #include "proto/base.h"
+#include "proto/folders.h"
 
 #include <errno.h>
 #include <fcntl.h>
-#include <fts.h>
-#include <ftw.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 enum { JSON_LIMIT_BYTES = 64000000 };
@@ -153,87 +151,4 @@ int file_publish_json(const char *path, const json_t *value)
         return FAIL("cannot encode %s as JSON", path);
     AUTO_FREE char *text = text_printf("%s\n", body);
     return file_publish(path, text, strlen(text));
-}
-
-int folder_create(const char *path)
-{
-    struct stat facts;
-    if (stat(path, &facts) == 0)
-        return S_ISDIR(facts.st_mode) ? STATUS_OK
-                                      : REFUSE("%s is not a folder; choose another path", path);
-    AUTO_FREE char *copy = text_printf("%s", path);
-    const char *parent = dirname(copy);
-    if (!text_equal(parent, path))
-        TRY(folder_create(parent));
-    if (mkdir(path, 0777) == 0 || errno == EEXIST)
-        return STATUS_OK;
-    if (errno == ENOSPC || errno == EDQUOT)
-        return file_cannot_write(path);
-    return REFUSE("cannot create the folder %s: %m; choose another path", path);
-}
-
-static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
-{
-    (void)facts, (void)kind, (void)place;
-    return remove(path);
-}
-
-int folder_remove(const char *path)
-{
-    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
-        return FAIL("cannot remove %s: %m", path);
-    return STATUS_OK;
-}
-
-int folder_sync(const char *path)
-{
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    /* EINVAL: this file system cannot sync folders. */
-    if (fd < 0 || (fsync(fd) != 0 && errno != EINVAL))
-        return file_cannot_write(path);
-    return STATUS_OK;
-}
-
-char *path_nearest_existing(const char *path)
-{
-    AUTO_FREE char *copy = path_absolute(path);
-    char *at = copy;
-    while (!file_exists(at) && !text_equal(at, "/") && !text_equal(at, "."))
-        at = dirname(at);
-    return text_printf("%s", at);
-}
-
-uint64_t folder_free_bytes(const char *path)
-{
-    AUTO_FREE char *existing = path_nearest_existing(path);
-    struct statvfs facts;
-    return statvfs(existing, &facts) == 0 ? (uint64_t)facts.f_bavail * facts.f_frsize : 0;
-}
-
-uint64_t folder_used_bytes(const char *path)
-{
-    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
-    uint64_t bytes = 0;
-    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
-        bytes += entry->fts_info == FTS_F ? (uint64_t)entry->fts_statp->st_blocks * 512 : 0;
-    if (walk)
-        fts_close(walk);
-    return bytes;
-}
-
-bool folders_share_disk(const char *a, const char *b)
-{
-    AUTO_FREE char *left = path_nearest_existing(a), *right = path_nearest_existing(b);
-    struct stat left_facts, right_facts;
-    return stat(left, &left_facts) == 0 && stat(right, &right_facts) == 0 &&
-           left_facts.st_dev == right_facts.st_dev;
-}
-
-char *path_absolute(const char *path)
-{
-    AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
-    char *joined = here ? text_printf("%s/%s", here, path) : text_printf("%s", path);
-    for (size_t end = strlen(joined); end > 1 && joined[end - 1] == '/'; end--)
-        joined[end - 1] = '\0';
-    return joined;
 }

@@ -40,19 +40,3 @@ int staged_finish(struct staged_file *file, int status);
 
 int file_publish(const char *path, const void *data, size_t bytes);
 int file_publish_json(const char *path, const json_t *value);
-
-int folder_create(const char *path); /* with its parents; it may exist */
-int folder_remove(const char *path); /* with its contents; it may be absent */
-int folder_sync(const char *path);
-/* Bytes that this user can write at `path`, or at its nearest existing parent. */
-uint64_t folder_free_bytes(const char *path);
-
-/* Bytes that the files under `path` take; 0 if it is absent. */
-uint64_t folder_used_bytes(const char *path);
-/* Whether the two, or their nearest existing parents, are on one file system. */
-bool folders_share_disk(const char *a, const char *b);
-
-/* Joins a relative path to the working folder, without following links. The caller frees. */
-char *path_absolute(const char *path);
-/* The path itself or its nearest parent that exists. The caller frees. */
-char *path_nearest_existing(const char *path);

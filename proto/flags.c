@@ -1,11 +1,12 @@
 #include "proto/flags.h"
 
 #include "proto/base.h"
-#include "proto/files.h"
+#include "proto/folders.h"
 #include "proto/quantity.h"
 
 #include <errno.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 
 enum { HELP_COLUMN = 30, HELP_WIDTH = 100 };
@@ -243,6 +244,15 @@ int flags_parse(const struct command *command, int argc, char **argv, json_t **v
     TRY(fill_absent(command, parsed));
     *values = json_incref(parsed);
     return STATUS_OK;
+}
+
+int command_main(const struct command *command, int argc, char **argv,
+                 int (*run)(const json_t *flags))
+{
+    signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then an error like a full disk */
+    json_auto_t *flags = NULL;
+    const int status = flags_parse(command, argc, argv, &flags);
+    return error_finish(status == STATUS_OK ? run(flags) : status);
 }
 
 bool flags_given(const json_t *values, const char *key)

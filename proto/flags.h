@@ -41,6 +41,10 @@ struct command {
    `--help` and `--version` print and exit. The caller releases *values. */
 int flags_parse(const struct command *command, int argc, char **argv, json_t **values);
 
+/* The whole main() of a command: `run` gets the parsed flags. */
+int command_main(const struct command *command, int argc, char **argv,
+                 int (*run)(const json_t *flags));
+
 /* The caller frees. */
 char *flag_key(const struct flag *flag);
 bool flags_given(const json_t *values, const char *key);

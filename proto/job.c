@@ -3,19 +3,20 @@
 #include "proto/base.h"
 #include "proto/files.h"
 #include "proto/flags.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 
 static int read_sections(struct job *job)
 {
-    const size_t format = field_size(job->root, "format");
-    if (format > JOB_FORMAT)
-        return REFUSE("format %zu is newer than this lazylora; upgrade it", format);
+
     job->command = field_text(job->root, "command");
     job->scratch = field_text(job->root, "scratch");
     job->settings = json_object_get(job->root, "settings");
     job->model = json_object_get(job->root, "model");
     job->datasets = json_object_get(job->root, "datasets");
     job->layout = json_object_get(job->root, "layout");
-    if (!format || !job->command || !job->scratch || !json_is_object(job->settings))
+    if (!field_size(job->root, "format") || !job->command || !job->scratch ||
+        !json_is_object(job->settings))
         return REFUSE("it does not describe a lazylora job; check the folder");
     if (!job->model)
         return STATUS_OK;
@@ -41,10 +42,12 @@ int job_open(const char *folder, struct job *job)
                       folder);
     TRY(file_load_json(path, &job->root));
     job->folder = path_absolute(folder);
-    if (read_sections(job) == STATUS_OK)
-        return STATUS_OK;
-    job_close(job);
-    return REFUSE("%s: %s", path, error_message());
+    int status = format_check(path, field_size(job->root, "format"), JOB_FORMAT);
+    if (status == STATUS_OK && read_sections(job) != STATUS_OK)
+        status = REFUSE("%s: %s", path, error_message());
+    if (status != STATUS_OK)
+        job_close(job);
+    return status;
 }
 
 int job_open_from_arguments(const char *program, const char *summary, int argc, char **argv,

@@ -14,7 +14,7 @@
 #include "proto/fields.h"
 #include "proto/units.h"
 
-enum { JOB_FORMAT = 1, DEFAULT_MAX_LENGTH = 2048 };
+enum { DEFAULT_MAX_LENGTH = 2048 };
 
 /* In an eval job's folder: what compute measured, for lazylora-judge. */
 #define EVALUATION_FILE "measures.json"

@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/files.h"
+#include "proto/formats.h"
 
 #include <fcntl.h>
 #include <stdio.h>
@@ -9,7 +10,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { VERSION = 1, TOKEN_BYTES = 2 * sizeof(int32_t), ROWS_AT_ONCE = 4096, SPOOL_BYTES = 1 << 20 };
+enum { TOKEN_BYTES = 2 * sizeof(int32_t), ROWS_AT_ONCE = 4096, SPOOL_BYTES = 1 << 20 };
 static const char MAGIC[8] = {'L', 'Z', 'T', 'O', 'K', 'E', 'N', 'S'};
 
 struct header {
@@ -94,7 +95,7 @@ int token_writer_open(const char *path, struct token_writer **writer)
     struct token_writer *made = allocate(1, sizeof *made);
     made->file = file;
     memcpy(made->header.magic, MAGIC, sizeof MAGIC);
-    made->header.version = VERSION;
+    made->header.version = TOKENS_FORMAT;
     made->tokens.fd = file.fd;
     made->tokens.offset = token_position(0);
     made->table.fd = table;
@@ -166,11 +167,9 @@ static int read_header(struct token_file *file, struct header *header)
     if (size < sizeof *header)
         return damaged(file, "its header");
     TRY(file_read_at(file->fd, header, sizeof *header, 0, file->path));
-    if (memcmp(header->magic, MAGIC, sizeof MAGIC) != 0)
+    if (memcmp(header->magic, MAGIC, sizeof MAGIC) != 0 || !header->version)
         return damaged(file, "its header");
-    if (header->version != VERSION)
-        return REFUSE("%s has format version %ju, not %d; use the lazylora that wrote it",
-                      file->path, (uintmax_t)header->version, VERSION);
+    TRY(format_check(file->path, header->version, TOKENS_FORMAT));
     const struct token_totals *totals = &header->totals;
     if (totals->tokens > size / TOKEN_BYTES || totals->rows > totals->tokens ||
         token_position(totals->tokens) + totals->rows * sizeof(struct token_row) != size)

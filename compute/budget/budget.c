@@ -7,7 +7,7 @@
 #include "compute/device/offload.h"
 #include "compute/kernels/product.h"
 #include "proto/base.h"
-#include "proto/files.h"
+#include "proto/folders.h"
 #include "proto/quantity.h"
 #include "proto/schedule.h"
 

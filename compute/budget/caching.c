@@ -5,7 +5,7 @@
 #include "compute/cache/cache.h"
 #include "compute/cache/wanted.h"
 #include "proto/base.h"
-#include "proto/files.h"
+#include "proto/folders.h"
 
 #include <dirent.h>
 #include <math.h>

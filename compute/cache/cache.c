@@ -2,10 +2,9 @@
 
 #include "proto/base.h"
 #include "proto/fields.h"
+#include "proto/formats.h"
 
 #include <xxhash.h>
-
-enum { CACHE_FORMAT = 1 };
 
 char *cache_folder(const char *parent, const struct cache_key *key)
 {

@@ -3,6 +3,7 @@
 #include "proto/base.h"
 #include "proto/fields.h"
 #include "proto/files.h"
+#include "proto/output.h"
 
 #include <math.h>
 
@@ -16,8 +17,8 @@ static int put(struct findings *self, char *text, json_t *json)
     if (!line)
         return STATUS_OK;
     progress_clear(&self->progress);
-    if (puts(line) == EOF || fflush(stdout) != 0)
-        return FAIL("cannot write to standard output: %m");
+    puts(line);
+    TRY(output_flush());
     if (self->file && (fprintf(self->file, "%s\n", line) < 0 || fflush(self->file) != 0))
         return file_cannot_write(field_text(self->settings, "out"));
     return STATUS_OK;

@@ -4,6 +4,7 @@
 #include "compute/sweep/announce.h"
 #include "compute/sweep/sweep.h"
 #include "proto/base.h"
+#include "proto/formats.h"
 #include "proto/safetensors.h"
 
 enum { COPY_ROWS = 64 };
@@ -48,7 +49,8 @@ static void declare_all(struct dump *self)
 {
     const struct engine *engine = self->engine;
     const size_t tokens = engine->batch.tokens, picks[] = {tokens, engine->shape.top_k};
-    self->table.metadata = json_pack("{s:s, s:s}", "format", "pt", "lazylora_dump", "1");
+    self->table.metadata =
+        json_pack("{s:s, s:o}", "format", "pt", "lazylora_dump", json_sprintf("%d", DUMP_FORMAT));
     self->loss = tensor_table_add(&self->table, "loss", DTYPE_F32, 1, (size_t[]){1});
     self->token_loss = tensor_table_add(&self->table, "token_loss", DTYPE_F32, 1, &tokens);
     for (size_t layer = 0; layer < engine->shape.layers; layer++) {

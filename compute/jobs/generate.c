@@ -6,9 +6,9 @@
 #include "compute/sweep/announce.h"
 #include "compute/sweep/sweep.h"
 #include "proto/base.h"
+#include "proto/output.h"
 
 #include <math.h>
-#include <stdio.h>
 
 struct answer {
     const uint32_t *unseen; /* what is left of the prompt, and then the newest token */
@@ -104,10 +104,7 @@ static int advance(struct generation *self, size_t sweep)
     field_set_real(line, "seconds", clock_now() - started);
     field_set_size(line, "bytes_read", engine->mark.bytes_read);
     TRY(announce_flush(engine));
-    json_dumpf(line, stdout, JSON_COMPACT | JSON_REAL_PRECISION(6));
-    return putchar('\n') != EOF && fflush(stdout) == 0
-               ? STATUS_OK
-               : FAIL("cannot write to standard output: %m");
+    return output_json(line, JSON_COMPACT | JSON_REAL_PRECISION(6));
 }
 
 int generate_job(struct engine *engine)

@@ -4,8 +4,6 @@
 #include "compute/profile.h"
 #include "proto/base.h"
 
-#include <math.h>
-
 void unit_list_add(struct unit_list *list, enum unit_kind kind, size_t layer, size_t index)
 {
     if (list->count == list->capacity) {
@@ -184,9 +182,8 @@ char *holding_find_non_finite(const struct holding *holding, const struct shape 
         AUTO_FREE float *values = allocate(matrix->columns, sizeof *values);
         for (size_t row = 0; row < matrix->rows; row++) {
             matrix_row(values, matrix, row);
-            for (size_t column = 0; column < matrix->columns; column++)
-                if (!isfinite(values[column]))
-                    return tensor_name(shape, holding->unit.layer, holding->unit.index, role);
+            if (!floats_are_finite(values, matrix->columns))
+                return tensor_name(shape, holding->unit.layer, holding->unit.index, role);
         }
     }
     return NULL;

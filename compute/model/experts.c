@@ -104,7 +104,7 @@ static void serve(const struct block *block, const struct expert_room *room,
                         .rows_per_task = divide_up(VALUES_PER_TASK, room->in.width)};
     size_t left = room->roster.starts[expert + 1] - room->roster.starts[expert];
     for (; left > 0; left -= tile.count, tile.picks += tile.count) {
-        tile.count = divide_up(left, divide_up(left, room->in.count));
+        tile.count = even_piece(left, room->in.count);
         const struct rows in = top(room->in, tile.count), out = top(room->out, tile.count);
         move_all(&tile, gather);
         if (backward)

@@ -74,7 +74,7 @@ void loss_add_slice(const struct loss_room *room, const struct matrix *slice, si
 {
     for (size_t first = 0, count = 0; first < room->count; first += count) {
         const size_t left = (first < room->trained ? room->trained : room->count) - first;
-        count = divide_up(left, divide_up(left, room->logits.count));
+        count = even_piece(left, room->logits.count);
         const struct rows logits = rows_columns(top(room->logits, count), 0, slice->rows);
         offload_product(logits, rows_range(room->x, first, count), slice, rounding);
         profile_charge(ACTIVITY_DENSE_PRODUCTS);

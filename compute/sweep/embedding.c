@@ -1,8 +1,6 @@
 #include "compute/sweep/half.h"
 #include "proto/base.h"
 
-#include <math.h>
-
 static int by_id(const void *a, const void *b, void *ids)
 {
     const uint32_t left = ((const uint32_t *)ids)[*(const uint32_t *)a];
@@ -22,11 +20,10 @@ static int embed_slice(struct engine *engine, const struct holding *slice, const
          ++*next) {
         const uint32_t id = engine->batch.ids[tokens[*next]];
         matrix_row(row, table, id - first_id);
-        for (size_t i = 0; i < table->columns; i++)
-            if (!isfinite(row[i]))
-                return FAIL("row %u of tensor embed_tokens is not finite; run 'lazylora check "
-                            "--deep' and download its shard again",
-                            id);
+        if (!floats_are_finite(row, table->columns))
+            return FAIL("row %u of tensor embed_tokens is not finite; run 'lazylora check "
+                        "--deep' and download its shard again",
+                        id);
         TRY(scratch_write(&engine->scratch, SHEET_STREAM, 0, tokens[*next],
                           rows_of(row, 1, table->columns)));
     }

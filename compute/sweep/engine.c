@@ -108,6 +108,6 @@ bool engine_next_chunk(const struct engine *engine, size_t end, size_t most, str
         return false;
     const size_t trained = engine->batch.trained_tokens;
     const size_t left = (chunk->first < trained ? size_min(trained, end) : end) - chunk->first;
-    chunk->count = divide_up(left, divide_up(left, most));
+    chunk->count = even_piece(left, most);
     return true;
 }

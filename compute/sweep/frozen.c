@@ -3,7 +3,7 @@
 #include "compute/sweep/bank.h"
 #include "compute/sweep/residual.h"
 #include "proto/base.h"
-#include "proto/files.h"
+#include "proto/folders.h"
 
 #include <errno.h>
 

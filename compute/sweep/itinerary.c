@@ -35,7 +35,7 @@ size_t itinerary_end(const struct engine *engine)
     return layers + 1 + (engine->batch.trained_tokens ? layers - engine->lowest_layer : 0);
 }
 
-size_t itinerary_head_passes(const struct engine *engine)
+static size_t head_passes(const struct engine *engine)
 {
     size_t labels = 0;
     for (size_t i = 0; i < engine->batch.count; i++)
@@ -86,7 +86,7 @@ static void add_embedding(const struct engine *engine, struct unit_list *units)
 static void add_head(const struct engine *engine, struct unit_list *units)
 {
     unit_list_add(units, UNIT_FINAL, 0, 0);
-    for (size_t pass = itinerary_head_passes(engine); pass > 0; pass--)
+    for (size_t pass = head_passes(engine); pass > 0; pass--)
         for (size_t slice = 0; slice * engine->job->units.head_rows < engine->shape.vocabulary;
              slice++)
             unit_list_add(units, UNIT_HEAD, 0, slice);

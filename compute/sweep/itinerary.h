@@ -17,6 +17,3 @@ int itinerary_plan(struct engine *engine, size_t position);
 void itinerary_note_routes(struct engine *engine, size_t layer);
 /* Plans again in the middle of a layer's forward, now that its experts are known. */
 int itinerary_plan_experts(struct engine *engine, size_t layer, struct holding *feed);
-
-/* Passes over the head that the batch's labels take. */
-size_t itinerary_head_passes(const struct engine *engine);

@@ -5,6 +5,8 @@
 /* Two rows take turns, so that a torn write leaves the mark before it. */
 enum { MARK_ROWS = 2, MARK_FLOATS = sizeof(struct mark) / sizeof(float) };
 
+_Static_assert(sizeof(struct mark) == 856, "a mark is stored as it is: raise SCRATCH_FORMAT");
+
 int mark_save(struct mark *mark, struct scratch *scratch, bool durable)
 {
     float row[MARK_FLOATS];

@@ -5,6 +5,8 @@
 #include "compute/profile.h"
 #include "proto/base.h"
 #include "proto/files.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -14,8 +16,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-/* The version is part of every checksum: files of another read as lost, and the step is redone. */
-enum { SCRATCH_FORMAT = 1, TASK_BYTES = 256 << 10, OPEN_FILE_LIMIT = 128 };
+enum { TASK_BYTES = 256 << 10, OPEN_FILE_LIMIT = 128 };
 
 static const struct {
     const char *name;
@@ -122,6 +123,7 @@ static int open_file(struct transfer *transfer)
     return STATUS_OK;
 }
 
+/* It covers the version, so files of another read as lost, and the step is redone. */
 static XXH64_hash_t checksum(const struct transfer *transfer, size_t row, const uint8_t *stored)
 {
     const uint64_t place[] = {SCRATCH_FORMAT,

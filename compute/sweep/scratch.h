@@ -10,7 +10,8 @@
 /* Never an exit status: the sweep is redone instead. */
 enum { STATUS_SCRATCH_LOST = 100 };
 
-/* Halves count attention and feed-forward: 2 L and 2 L + 1; the final mix is half 2 layers. */
+/* Halves count attention and feed-forward: 2 L and 2 L + 1; the final mix is half 2 layers.
+   These numbers are part of stored checksums: only ever append. */
 enum sheet {
     SHEET_STREAM,        /* by half: its input. Those that were pushed are the bank's entries */
     SHEET_ROUTES,        /* by layer */

@@ -147,11 +147,3 @@ void block_initialise(const struct adapter *adapter, const struct block *block, 
     else
         block_randomise(adapter, block, seed, values);
 }
-
-bool floats_are_finite(const float *values, size_t count)
-{
-    bool finite = true;
-    for (size_t i = 0; i < count; i++)
-        finite &= isfinite(values[i]) != 0;
-    return finite;
-}

@@ -70,8 +70,6 @@ void block_randomise(const struct adapter *adapter, const struct block *block, u
 void block_initialise(const struct adapter *adapter, const struct block *block, uint64_t seed,
                       float *values);
 
-bool floats_are_finite(const float *values, size_t count);
-
 #define ROLE_BIT(role) (UINT64_C(1) << (role))
 #define EXPERT_ROLES \
     (ROLE_BIT(ROLE_EXPERT_GATE) | ROLE_BIT(ROLE_EXPERT_UP) | ROLE_BIT(ROLE_EXPERT_DOWN))

@@ -4,8 +4,6 @@
 #include "proto/files.h"
 
 #include <fcntl.h>
-#include <libgen.h>
-#include <stdio.h>
 #include <unistd.h>
 
 enum { CACHED_LIMIT_BYTES = 8 << 20 };
@@ -66,16 +64,4 @@ int bulk_write(struct bulk_file *file, const void *data, size_t bytes, uint64_t 
 {
     TRY(file_write_at(file->fd, data, bytes, offset, file->path));
     return count_cached(file, bytes);
-}
-
-int put_in_place(const char *partial_path, const char *path, int status)
-{
-    if (status == STATUS_OK && rename(partial_path, path) != 0)
-        status = file_cannot_write(path);
-    if (status != STATUS_OK) {
-        folder_remove(partial_path);
-        return status;
-    }
-    AUTO_FREE char *parent = text_printf("%s", path);
-    return folder_sync(dirname(parent));
 }

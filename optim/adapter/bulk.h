@@ -23,6 +23,3 @@ int bulk_read(struct bulk_file *file, void *data, size_t bytes, uint64_t offset)
 int bulk_write(struct bulk_file *file, const void *data, size_t bytes, uint64_t offset);
 /* Writes it out, and drops it from the page cache. */
 int bulk_flush(struct bulk_file *file);
-
-/* Durably renames a finished file or folder if `status` is 0, and removes it otherwise. */
-int put_in_place(const char *partial_path, const char *path, int status);

@@ -1,8 +1,7 @@
 #include "optim/adapter/keys.h"
 
 #include "proto/base.h"
-
-#include <ctype.h>
+#include "proto/cursor.h"
 
 #define PEFT_PREFIX "base_model.model."
 
@@ -69,28 +68,11 @@ char *key_text(const struct shape *shape, const struct key *key)
     return text_printf(PEFT_PREFIX "%s%s", module, ENDINGS[key->factor].text);
 }
 
-static bool skip_text(const char **at, const char *text)
-{
-    const bool found = strncmp(*at, text, strlen(text)) == 0;
-    *at += found ? strlen(text) : 0;
-    return found;
-}
-
-static bool skip_number(const char **at, size_t *number)
-{
-    if (!isdigit((unsigned char)**at))
-        return false;
-    char *end = NULL;
-    *number = strtoul(*at, &end, 10);
-    *at = end;
-    return skip_text(at, ".");
-}
-
 static bool parse_path(const char *path, struct key *key)
 {
     const char *leaf = path;
-    key->numbered =
-        skip_text(&leaf, "block_sparse_moe.experts.") && skip_number(&leaf, &key->expert);
+    key->numbered = take_text(&leaf, "block_sparse_moe.experts.") &&
+                    take_number(&leaf, &key->expert) && take_text(&leaf, ".");
     for (key->role = 0; key->role < ROLE_COUNT; key->role++)
         if (key->numbered ? role_is_expert(key->role) && text_equal(leaf, role_leaf(key->role))
                           : role_is_linear(key->role) && text_equal(path, role_path(key->role)))
@@ -115,7 +97,8 @@ static int parse_module(const struct shape *shape, const char *at, const char *p
                         struct key *key)
 {
     const char *layers = shape->nested ? "language_model.model.layers." : "model.layers.";
-    if (!skip_text(&at, prefix) || !skip_text(&at, layers) || !skip_number(&at, &key->layer))
+    if (!take_text(&at, prefix) || !take_text(&at, layers) || !take_number(&at, &key->layer) ||
+        !take_text(&at, "."))
         return REFUSE(
             "names for this model begin with %s%sN.; check --model, or rename the tensors", prefix,
             layers);

@@ -35,7 +35,7 @@ static int choose_new(const json_t *settings, struct adapter *adapter, json_t *r
         return REFUSE("run.json gives no rank or expert_groups; run lazylora-configure first");
     spec->scale = adapter->alpha / (double)spec->rank;
 
-    struct layer_range range;
+    struct range range;
     TRY(layers_parse(field_text(settings, "layers"), shape, &range));
     json_object_set_new(record, "matches", json_object());
     TRY(targets_select(field_text(settings, "targets"), shape, range, spec->targets,
@@ -72,7 +72,7 @@ static int check_typed_targets(const json_t *settings, const struct adapter *ada
     const struct shape *shape = adapter->shape;
     const bool has_layers = flags_given(settings, "layers") && field_text(settings, "layers");
     const bool has_targets = flags_given(settings, "targets");
-    struct layer_range range;
+    struct range range;
     TRY(layers_parse(field_text(settings, "layers"), shape, &range));
     uint64_t typed[LAYER_LIMIT] = {0};
     json_auto_t *matches = json_object();

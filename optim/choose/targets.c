@@ -5,19 +5,11 @@
 #include "proto/fields.h"
 #include "proto/flags.h"
 
-#include <ctype.h>
-
-int layers_parse(const char *text, const struct shape *shape, struct layer_range *range)
+int layers_parse(const char *text, const struct shape *shape, struct range *range)
 {
-    *range = (struct layer_range){0, shape->layers - 1};
-    if (!text)
-        return STATUS_OK;
-    char *end = NULL;
-    range->first = range->last = strtoul(text, &end, 10);
-    if (end[0] == '-' && isdigit((unsigned char)end[1]))
-        range->last = strtoul(end + 1, &end, 10);
-    if (!isdigit((unsigned char)text[0]) || *end || range->first > range->last ||
-        range->last >= shape->layers)
+    *range = (struct range){0, shape->layers - 1};
+    const char *at = text;
+    if (text && (!take_range(&at, shape->layers, range) || *at))
         return REFUSE("--layers takes a rising range within this model's 0-%zu, not '%s'",
                       shape->layers - 1, text);
     return STATUS_OK;
@@ -58,7 +50,7 @@ static const char *nearer(const char *target, const char *best, const char *othe
     return edit_distance(target, other) < edit_distance(target, best) ? other : best;
 }
 
-static int refuse_target(const char *target, const struct shape *shape, struct layer_range range)
+static int refuse_target(const char *target, const struct shape *shape, struct range range)
 {
     uint64_t present = 0;
     for (size_t layer = 0; layer < shape->layers; layer++) {
@@ -77,7 +69,7 @@ static int refuse_target(const char *target, const struct shape *shape, struct l
                   target, nearest);
 }
 
-int targets_select(const char *list, const struct shape *shape, struct layer_range range,
+int targets_select(const char *list, const struct shape *shape, struct range range,
                    uint64_t *targets, json_t *matches)
 {
     if (!list || !list[strspn(list, ", ")])

@@ -1,16 +1,14 @@
 #include "optim/choose/adapt.h"
 #include "proto/base.h"
 
+static int adapt(struct job *job)
+{
+    TRY(adapt_job(job));
+    return job_save(job);
+}
+
 int main(int argc, char **argv)
 {
-    struct job job;
-    int status = job_open_from_arguments(
-        "lazylora-adapt", "Works out a job's adapters from its flags, and adds them to run.json.",
-        argc, argv, &job);
-    if (status == STATUS_OK)
-        status = adapt_job(&job);
-    if (status == STATUS_OK)
-        status = job_save(&job);
-    job_close(&job);
-    return error_finish(status);
+    return job_main("lazylora-adapt", "Prepares a job: works out its adapters from its flags.",
+                    argc, argv, adapt);
 }

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -73,15 +72,14 @@ static int describe_model(const json_t *settings, struct shape *shape)
     return WEXITSTATUS(ending);
 }
 
+static int run(const json_t *settings)
+{
+    struct shape shape;
+    TRY(describe_model(settings, &shape));
+    return export_adapter(settings, &shape);
+}
+
 int main(int argc, char **argv)
 {
-    signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then an error like a full disk */
-    json_auto_t *settings = NULL;
-    struct shape shape;
-    int status = flags_parse(&COMMAND, argc, argv, &settings);
-    if (status == STATUS_OK)
-        status = describe_model(settings, &shape);
-    if (status == STATUS_OK)
-        status = export_adapter(settings, &shape);
-    return error_finish(status);
+    return command_main(&COMMAND, argc, argv, run);
 }

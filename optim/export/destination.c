@@ -3,9 +3,9 @@
 #include "optim/adapter/bulk.h"
 #include "proto/base.h"
 #include "proto/files.h"
+#include "proto/folders.h"
 #include "proto/quantity.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/file.h>
@@ -24,39 +24,11 @@ static char *resolved(const char *path)
     return text_printf("%s%s", real_parent, slash);
 }
 
-static bool lies_within(const char *path, const char *folder)
-{
-    AUTO_FREE char *inner = resolved(path);
-    AUTO_FREE char *outer = resolved(folder);
-    const size_t length = strlen(outer);
-    return strncmp(inner, outer, length) == 0 && (inner[length] == '/' || !inner[length]);
-}
-
-static bool is_empty_folder(const char *path)
-{
-    DIR *folder = opendir(path);
-    if (!folder)
-        return false;
-    bool empty = true;
-    for (const struct dirent *entry; empty && (entry = readdir(folder));)
-        empty = text_equal(entry->d_name, ".") || text_equal(entry->d_name, "..");
-    closedir(folder);
-    return empty;
-}
-
 int destination_check(const char *path, const json_t *model_folders)
 {
-    for (size_t i = 0; i < json_array_size(model_folders); i++)
-        if (lies_within(path, json_string_value(json_array_get(model_folders, i))))
-            return REFUSE("%s is in the model's folder, which is never written; choose another "
-                          "--out",
-                          path);
+    TRY(path_check_outside_model("out", path, model_folders));
+    TRY(folder_check_vacant(path));
     struct stat own, parent;
-    if (lstat(path, &own) != 0)
-        return STATUS_OK;
-    if (!is_empty_folder(path))
-        return REFUSE("%s exists and is not an empty folder; remove it, or choose another --out",
-                      path);
     AUTO_FREE char *above = text_printf("%s/..", path);
     if (stat(path, &own) == 0 && stat(above, &parent) == 0 && own.st_dev != parent.st_dev)
         return REFUSE("%s is where a disk is mounted; give --out a new folder within it", path);
@@ -117,7 +89,7 @@ int destination_finish(struct destination *destination, int status)
 {
     if (status == STATUS_OK)
         status = folder_sync(destination->partial_path);
-    status = put_in_place(destination->partial_path, destination->path, status);
+    status = path_put_in_place(destination->partial_path, destination->path, status);
     release(destination);
     return status;
 }

@@ -6,6 +6,7 @@
 #include "proto/base.h"
 #include "proto/fields.h"
 #include "proto/flags.h"
+#include "proto/output.h"
 #include "proto/quantity.h"
 
 #include <stdio.h>
@@ -93,8 +94,8 @@ int export_adapter(const json_t *settings, const struct shape *shape)
                                     "adapter_fingerprint", fingerprint);
     TRY(format == FORMAT_MERGED ? export_merged(settings, &source, result)
                                 : export_expanded(settings, format, &source, result));
-    AUTO_FREE char *text = field_true(settings, "json") ? json_dumps(result, JSON_COMPACT)
-                                                        : text_printf("Wrote %s", out);
-    puts(text);
+    if (field_true(settings, "json"))
+        return output_json(result, JSON_COMPACT);
+    printf("Wrote %s\n", out);
     return STATUS_OK;
 }

@@ -2,7 +2,7 @@
 
 #include "optim/train/history.h"
 #include "proto/base.h"
-#include "proto/files.h"
+#include "proto/folders.h"
 #include "proto/ranks.h"
 
 #include <dirent.h>
@@ -90,7 +90,7 @@ static int copy_file(struct copying copying, const char *path, size_t bytes)
     AUTO_FREE char *parent = text_printf("%s", path), *partial = text_printf("%s.partial", path);
     TRY(folder_create(dirname(parent)));
     TRY(bulk_create(&file, partial));
-    return put_in_place(partial, path, bulk_finish(&file, pass_pieces(copying, &file, bytes)));
+    return path_put_in_place(partial, path, bulk_finish(&file, pass_pieces(copying, &file, bytes)));
 }
 
 /* The source's ROOT/NAME, a file or a folder, becomes that of each rank that receives. */
@@ -124,7 +124,7 @@ static int copy_run(struct copying copying, const struct trainer *trainer, size_
     if (!copying.receives)
         return copy(copying, path, "");
     TRY(history_remove(run, step));
-    return put_in_place(partial, path, copy(copying, partial, ""));
+    return path_put_in_place(partial, path, copy(copying, partial, ""));
 }
 
 static int reopen(struct trainer *trainer, size_t step, size_t source)

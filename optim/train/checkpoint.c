@@ -1,13 +1,13 @@
 #include "optim/train/checkpoint.h"
 
 #include "proto/base.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 
 #include <fcntl.h>
 #include <xxhash.h>
 
 #define STATE_NAME "optimizer.state"
-
-enum { CHECKPOINT_FORMAT = 1 };
 
 struct header {
     char magic[8];
@@ -66,9 +66,7 @@ int checkpoint_open(struct checkpoint *checkpoint, const char *folder,
     if (found.checksum != header_checksum(&found))
         return FAIL("%s has a damaged header", path);
     checkpoint->too_new = found.format > CHECKPOINT_FORMAT;
-    if (checkpoint->too_new)
-        return REFUSE("%s has format %ju, which is newer than this lazylora; upgrade it", path,
-                      (uintmax_t)found.format);
+    TRY(format_check(path, found.format, CHECKPOINT_FORMAT));
     TRY(adapter_file_open(&checkpoint->values, folder, adapter->shape));
     const struct header wanted = header_of(checkpoint);
     if (memcmp(&found, &wanted, sizeof found) != 0 ||

@@ -2,6 +2,7 @@
 
 #include "optim/adapter/file.h"
 #include "proto/base.h"
+#include "proto/folders.h"
 
 #include <fcntl.h>
 #include <libgen.h>

@@ -1,7 +1,7 @@
 #include "optim/train/history.h"
 
 #include "proto/base.h"
-#include "proto/files.h"
+#include "proto/folders.h"
 
 #include <dirent.h>
 #include <stdio.h>

@@ -2,13 +2,13 @@
 
 #include "proto/base.h"
 #include "proto/fields.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 
 #include <math.h>
 #include <unistd.h>
 
 #define PARTIAL_MODEL_NAME ADAPTER_MODEL_NAME ".partial"
-
-enum { BEST_FORMAT = 1 };
 
 static int publish_config(const struct adapter *adapter, const char *folder)
 {
@@ -41,7 +41,18 @@ static int publish(struct checkpoint *checkpoint, const char *folder)
     TRY(publish_config(&checkpoint->values.adapter, folder));
     AUTO_FREE char *path = text_printf("%s/" ADAPTER_MODEL_NAME, folder);
     AUTO_FREE char *partial_path = text_printf("%s/" PARTIAL_MODEL_NAME, folder);
-    return put_in_place(partial_path, path, copy_values(checkpoint, partial_path));
+    return path_put_in_place(partial_path, path, copy_values(checkpoint, partial_path));
+}
+
+/* Infinity if best/ has no sound record. */
+static int find_lowest_loss(const char *home, double *loss)
+{
+    AUTO_FREE char *path = text_printf("%s/best/best.json", home);
+    json_auto_t *record = NULL;
+    const bool sound = file_load_json(path, &record) == STATUS_OK &&
+                       json_is_number(json_object_get(record, "loss"));
+    *loss = sound ? field_real(record, "loss") : INFINITY;
+    return format_check(path, field_size(record, "format"), BEST_FORMAT);
 }
 
 int publish_newest(struct checkpoint *checkpoint, const char *home)
@@ -54,6 +65,7 @@ int publish_repair(struct checkpoint *checkpoint, const char *home)
 {
     static const char *const LEFTOVERS[] = {"adapter/" PARTIAL_MODEL_NAME,
                                             "best/" PARTIAL_MODEL_NAME};
+    TRY(find_lowest_loss(home, &(double){0})); /* a newer best/ is refused now, not a step later */
     for (size_t i = 0; i < COUNT_OF(LEFTOVERS); i++) {
         AUTO_FREE char *path = text_printf("%s/%s", home, LEFTOVERS[i]);
         unlink(path);
@@ -64,20 +76,13 @@ int publish_repair(struct checkpoint *checkpoint, const char *home)
     return publish(checkpoint, folder);
 }
 
-static double lowest_loss(const char *record_path)
-{
-    json_auto_t *record = NULL;
-    if (file_load_json(record_path, &record) != STATUS_OK ||
-        !json_is_number(json_object_get(record, "loss")))
-        return INFINITY;
-    return field_real(record, "loss");
-}
-
 int publish_if_best(struct checkpoint *checkpoint, const char *home, double loss)
 {
     AUTO_FREE char *folder = text_printf("%s/best", home);
     AUTO_FREE char *record_path = text_printf("%s/best.json", folder);
-    if (!isfinite(loss) || loss >= lowest_loss(record_path))
+    double lowest = INFINITY;
+    TRY(find_lowest_loss(home, &lowest));
+    if (!isfinite(loss) || loss >= lowest)
         return STATUS_OK;
     /* The record goes last: after a kill before it, the same loss comes again and wins again. */
     TRY(publish(checkpoint, folder));

@@ -4,6 +4,7 @@
 #include "optim/train/publish.h"
 #include "optim/train/sum.h"
 #include "proto/base.h"
+#include "proto/folders.h"
 #include "proto/ranks.h"
 
 /* Writes every block of a trainee's new checkpoint. */
@@ -150,7 +151,7 @@ static int save_step(struct trainer *trainer, size_t step, fill_function *fill)
     AUTO_FREE char *path = history_path(run, step);
     AUTO_FREE char *partial_path = history_partial_path(run, step);
     TRY(history_remove(run, step));
-    TRY(put_in_place(partial_path, path, write_step(trainer, partial_path, step, fill)));
+    TRY(path_put_in_place(partial_path, path, write_step(trainer, partial_path, step, fill)));
     return stop_if_damaged(open_step(trainer, step, false));
 }
 

@@ -63,10 +63,9 @@ static bool gather(int connection, const void *part, int bytes)
 }
 
 /* An error within MPI ends every rank, which is its default. */
-static int serve(int argc, char **argv)
+static int serve(const json_t *flags)
 {
-    json_auto_t *flags = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    (void)flags;
     AUTO_CLOSE int listener = -1;
     TRY(ranks_listen(&listener));
     MPI_Init(NULL, NULL);
@@ -85,5 +84,5 @@ static int serve(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    return error_finish(serve(argc, argv));
+    return command_main(&COMMAND, argc, argv, serve);
 }

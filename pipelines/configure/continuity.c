@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/files.h"
+#include "proto/folders.h"
 
 #include <stdio.h>
 

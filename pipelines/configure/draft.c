@@ -6,25 +6,19 @@
 #include "pipelines/configure/measuring.h"
 #include "proto/base.h"
 #include "proto/files.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 #include "proto/job.h"
 #include "proto/shares.h"
 
-#include <sched.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static size_t usable_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0
-               ? size_min((size_t)CPU_COUNT(&cores), 256)
-               : 1;
-}
-
 static void settle_threads(json_t *settings)
 {
-    const size_t asked = field_size(settings, "threads"), cores = usable_cores();
+    const size_t asked = field_size(settings, "threads"),
+                 cores = size_min(usable_cores(), THREAD_LIMIT);
     const size_t fair =
         size_max(1, (size_t)sysconf(_SC_NPROCESSORS_ONLN) / ranks_on_this_machine());
     if (!asked)
@@ -79,25 +73,13 @@ static int check_device(const json_t *typed, const json_t *settings)
     return STATUS_OK;
 }
 
-static bool lies_within(const char *path, const char *folder)
-{
-    struct stat outer, inner;
-    AUTO_FREE char *existing = path_nearest_existing(path);
-    AUTO_FREE char *at = realpath(existing, NULL);
-    for (char *slash = NULL; at && stat(folder, &outer) == 0 && (slash = strrchr(at, '/'));
-         *slash = '\0')
-        if (stat(at, &inner) == 0 && inner.st_dev == outer.st_dev && inner.st_ino == outer.st_ino)
-            return true;
-    return false;
-}
-
 /* Whether the path is one of a flag's files, or is in one of its folders. */
 static bool is_input(const char *path, const json_t *input)
 {
     for (size_t i = 0; i < json_array_size(input); i++)
         if (is_input(path, json_array_get(input, i)))
             return true;
-    return json_is_string(input) && lies_within(path, json_string_value(input));
+    return json_is_string(input) && path_lies_within(path, json_string_value(input));
 }
 
 /* The job will replace the file that this flag names. */
@@ -122,13 +104,11 @@ static int check_outputs(const json_t *settings)
     const json_t *models = json_object_get(settings, "model");
     for (size_t i = 0; i < COUNT_OF(outputs); i++) {
         const char *path = field_text(settings, outputs[i]);
-        for (size_t m = 0; path && m < json_array_size(models); m++)
-            if (lies_within(path, json_string_value(json_array_get(models, m))))
-                return REFUSE("--%s %s is inside the model's folder, which is only ever read; "
-                              "choose another place",
-                              outputs[i], path);
-        AUTO_FREE char *existing = path ? path_nearest_existing(path) : NULL;
-        if (existing && access(existing, W_OK) != 0)
+        if (!path)
+            continue;
+        TRY(path_check_outside_model(outputs[i], path, models));
+        AUTO_FREE char *existing = path_nearest_existing(path);
+        if (access(existing, W_OK) != 0)
             return REFUSE("--%s %s cannot be written: %m; choose another place", outputs[i], path);
     }
     return STATUS_OK;

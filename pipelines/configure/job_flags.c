@@ -6,7 +6,7 @@
 #include "proto/base.h"
 #include "proto/dataset_flags.h"
 
-enum { TOKEN_LIMIT = 1 << 22, THREAD_LIMIT = 256 };
+enum { TOKEN_LIMIT = 1 << 22 };
 
 #define SHARES_FLAG                                                                            \
     {                                                                                          \

@@ -3,5 +3,7 @@
 
 #include "proto/flags.h"
 
+enum { THREAD_LIMIT = 256 };
+
 /* "train", "dump", ...; NULL for another name. */
 const struct command *job_command(const char *name);

@@ -2,11 +2,11 @@
 
 #include "pipelines/protocol/protocol.h"
 #include "proto/base.h"
+#include "proto/cursor.h"
 #include "proto/dataset_flags.h"
 #include "proto/files.h"
+#include "proto/folders.h"
 #include "proto/job.h"
-
-#include <ctype.h>
 
 enum { FILE_LIMIT = 4096, STAND_IN_RANK = 4, ADAPTER_DEPTH = 3 /* RUN/variants/NAME/adapter */ };
 
@@ -131,19 +131,8 @@ int settle_generate(const json_t *settings)
 static int choose_layers(const char *list, json_t *layers)
 {
     bool chosen[LAYER_LIMIT] = {0};
-    for (const char *at = list;; at++) {
-        char *end = NULL;
-        const unsigned long first = strtoul(at, &end, 10);
-        const bool is_range = *end == '-' && isdigit((unsigned char)end[1]);
-        const unsigned long last = is_range ? strtoul(end + 1, &end, 10) : first;
-        if (!isdigit((unsigned char)*at) || first > last || last >= LAYER_LIMIT ||
-            (*end && *end != ','))
-            return REFUSE("--layers takes a list of layers such as 0,3,12-13, not '%s'", list);
-        for (size_t layer = first; layer <= last; layer++)
-            chosen[layer] = true;
-        if (!*(at = end))
-            break;
-    }
+    if (!choose_ranges(list, LAYER_LIMIT, chosen))
+        return REFUSE("--layers takes a list of layers such as 0,3,12-13, not '%s'", list);
     for (json_int_t layer = 0; layer < LAYER_LIMIT; layer++)
         if (chosen[layer])
             json_array_append_new(layers, json_integer(layer));

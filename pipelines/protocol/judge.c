@@ -3,12 +3,12 @@
 #include "pipelines/protocol/verdict.h"
 #include "proto/base.h"
 #include "proto/files.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 
 #include <stdio.h>
 #include <time.h>
 #include <unistd.h>
-
-enum { EVALUATION_FORMAT = 1 };
 
 static json_t *file_lines(const struct job *job, const json_t *measured)
 {

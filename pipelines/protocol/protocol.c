@@ -4,11 +4,12 @@
 #include "proto/dataset_flags.h"
 #include "proto/digest.h"
 #include "proto/files.h"
+#include "proto/formats.h"
 #include "proto/job.h"
 
 #include <math.h>
 
-enum { PROTOCOL_FORMAT = 1, CRITERION_LIMIT = 64, SETTING_LIMIT = 16 };
+enum { CRITERION_LIMIT = 64, SETTING_LIMIT = 16 };
 
 const struct flag WINDOW_FLAGS[] = {
     {"max-length", FLAG_INTEGER, "N", .least = 2, .most = 1 << 22,
@@ -147,8 +148,7 @@ static int read_protocol(json_t *file, json_t *record)
     const char *note = NULL;
     int format = PROTOCOL_FORMAT;
     json_error_t error;
-    if (field_size(file, "format") > PROTOCOL_FORMAT)
-        return REFUSE("its format is newer than this lazylora knows; upgrade lazylora");
+
     if (json_unpack_ex(file, &error, JSON_STRICT, "{s?i, s?s, s?o, s:o}", "format", &format, "note",
                        &note, "settings", &settings, "criteria", &criteria) != 0)
         return REFUSE("%s; a protocol has \"criteria\", and may have \"settings\" and a \"note\"",
@@ -174,6 +174,7 @@ int protocol_load(const char *path, json_t **record)
         return REFUSE("--protocol must outlast the run; give a file");
     TRY(digest_file(path, &digest));
     TRY(file_load_json(path, &file));
+    TRY(format_check(path, field_size(file, "format"), PROTOCOL_FORMAT));
     json_auto_t *made = json_pack("{s:s, s:s, s:[], s:[]}", "path", path, "sha256", digest.hex,
                                   "texts", "criteria");
     if (read_protocol(file, made) != STATUS_OK)

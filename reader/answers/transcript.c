@@ -1,5 +1,6 @@
 #include "reader/answers/transcript.h"
 
+#include "proto/output.h"
 #include "reader/answers/side_by_side.h"
 
 #include <stdio.h>
@@ -85,7 +86,7 @@ int transcript_add(struct transcript *self, const json_t *ids)
             extend(self, &self->answers[i], (int32_t)json_integer_value(json_array_get(ids, i)));
     if (streams(self))
         stream(self);
-    return fflush(stdout) == 0 ? STATUS_OK : FAIL("cannot write to standard output: %m");
+    return output_flush();
 }
 
 static json_t *describe(const struct transcript *self, const struct answer *answer)

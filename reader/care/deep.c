@@ -2,16 +2,17 @@
 
 #include "proto/base.h"
 #include "proto/fields.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 #include "reader/care/pack.h"
 #include "reader/care/scan.h"
+#include "reader/care/sums.h"
 
 #include <inttypes.h>
 #include <libgen.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
-
-enum { NOTES_FORMAT = 1 };
 
 struct deep {
     const struct checkpoint *checkpoint;
@@ -103,13 +104,14 @@ static int check_file(struct deep *deep, const char *folder, const char *name,
         deep->tally.remembered++;
         return compare(deep, folder, name, remembered);
     }
-    char sum[SHA256_DIGITS + 1] = "";
-    const int status = scan_file(path, &deep->progress, sum);
+    struct digest sum;
+    const int status = scan_file(path, &deep->progress, &sum);
     deep->progress.done_bytes += (uint64_t)facts->st_size;
     TRY(status);
-    TRY(compare(deep, folder, name, sum));
+    TRY(compare(deep, folder, name, sum.hex));
     AUTO_FREE char *stamp = stamp_of(facts);
-    json_object_set_new(deep->notes, path, json_pack("{s:s, s:s}", "stamp", stamp, "sha256", sum));
+    json_object_set_new(deep->notes, path,
+                        json_pack("{s:s, s:s}", "stamp", stamp, "sha256", sum.hex));
     save_notes(deep);
     return STATUS_OK;
 }

@@ -1,6 +1,7 @@
 #include "reader/care/pack.h"
 
 #include "proto/base.h"
+#include "proto/folders.h"
 #include "proto/progress.h"
 #include "proto/quantity.h"
 #include "reader/checkpoint/shard.h"
@@ -135,7 +136,7 @@ static int pack_all(const struct checkpoint *checkpoint, int fd, const char *pat
         packed->copied += copied ? entry->bytes : 0;
     }
     progress_clear(&progress);
-    return status == STATUS_OK && fsync(fd) != 0 ? FAIL("cannot write %s: %m", path) : status;
+    return status == STATUS_OK && fsync(fd) != 0 ? file_cannot_write(path) : status;
 }
 
 enum owner { OWNER_UNKNOWN, OWNER_THIS_MODEL, OWNER_OTHER };
@@ -181,27 +182,14 @@ static int pack_into(const struct checkpoint *checkpoint, const char *folder,
     TRY(check_space(fd, folder, packed->bytes));
     TRY(pack_all(checkpoint, fd, path, table, packed));
     if (rename(path, final_path) != 0)
-        return FAIL("cannot write %s: %m", final_path);
+        return file_cannot_write(final_path);
     return folder_sync(folder);
-}
-
-static bool is_model_folder(const struct checkpoint *checkpoint, const char *folder)
-{
-    struct stat out, model;
-    for (size_t disk = 0; disk < checkpoint->folder_count && stat(folder, &out) == 0; disk++)
-        if (stat(checkpoint->folders[disk].path, &model) == 0 && model.st_dev == out.st_dev &&
-            model.st_ino == out.st_ino)
-            return true;
-    return false;
 }
 
 int trunk_pack(const struct checkpoint *checkpoint, const char *folder, struct packed *packed)
 {
     *packed = (struct packed){0};
-    if (is_model_folder(checkpoint, folder))
-        return REFUSE("%s is the model's folder, which is only ever read; give --out a folder on "
-                      "a faster disk",
-                      folder);
+
     TRY(folder_create(folder));
     AUTO_CLOSE int lock = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)

@@ -4,7 +4,6 @@
 #include "reader/checkpoint/shard.h"
 
 #include <fcntl.h>
-#include <openssl/evp.h>
 #include <sys/stat.h>
 
 enum { BLOCK_BYTES = 4 << 20, SECTOR_BYTES = 4096 };
@@ -55,7 +54,7 @@ static int scan_blocks(const struct scan *scan, uint64_t bytes, struct scan_prog
         /* The disk fetches the next block while this one is hashed. */
         posix_fadvise(scan->fd, (off_t)end, BLOCK_BYTES, POSIX_FADV_WILLNEED);
         TRY(check_scales(scan, block, offset, end));
-        EVP_DigestUpdate(scan->hash, block, end - offset);
+        digest_add(scan->hash, block, end - offset);
         progress_update(&progress->bar,
                         (double)(progress->done_bytes + end) / (double)progress->total_bytes,
                         strrchr(scan->path, '/') + 1);
@@ -63,26 +62,20 @@ static int scan_blocks(const struct scan *scan, uint64_t bytes, struct scan_prog
     return STATUS_OK;
 }
 
-int scan_file(const char *path, struct scan_progress *progress, char sum[SHA256_DIGITS + 1])
+int scan_file(const char *path, struct scan_progress *progress, struct digest *sum)
 {
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     struct stat facts;
     if (fd < 0 || fstat(fd, &facts) != 0)
         return FAIL("cannot open %s: %m; check its permissions and its disk", path);
-    struct scan scan = {fd, path, .hash = EVP_MD_CTX_new()};
+    struct scan scan = {.fd = fd, .path = path};
+    TRY(digest_begin(&scan.hash));
     if (strstr(strrchr(path, '/'), ".safetensors"))
         safetensors_read_table(fd, path, &scan.table);
     posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED); /* it is the disk's bytes that are in doubt */
     posix_fadvise(fd, 0, 0, POSIX_FADV_SEQUENTIAL);
 
-    unsigned char digest[SHA256_DIGITS / 2];
-    const int status = scan.hash && EVP_DigestInit_ex(scan.hash, EVP_sha256(), NULL)
-                           ? scan_blocks(&scan, (uint64_t)facts.st_size, progress)
-                           : FAIL("OpenSSL offers no SHA-256; check its configuration");
-    if (status == STATUS_OK && EVP_DigestFinal_ex(scan.hash, digest, NULL))
-        for (size_t i = 0; i < sizeof digest; i++)
-            snprintf(sum + 2 * i, 3, "%02x", digest[i]);
-    EVP_MD_CTX_free(scan.hash);
+    const int status = scan_blocks(&scan, (uint64_t)facts.st_size, progress);
     tensor_table_free(&scan.table);
-    return status;
+    return digest_finish(scan.hash, status, sum);
 }

@@ -1,8 +1,8 @@
 /* Reading one file from end to end. */
 #pragma once
 
+#include "proto/digest.h"
 #include "proto/progress.h"
-#include "reader/care/sums.h"
 
 #include <stdint.h>
 
@@ -13,4 +13,4 @@ struct scan_progress {
 
 /* Computes the SHA-256 sum. In a shard it also looks for MXFP4 scales of 255, and an error names
    the tensor. */
-int scan_file(const char *path, struct scan_progress *progress, char sum[SHA256_DIGITS + 1]);
+int scan_file(const char *path, struct scan_progress *progress, struct digest *sum);

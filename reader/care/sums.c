@@ -1,6 +1,7 @@
 #include "reader/care/sums.h"
 
 #include "proto/base.h"
+#include "proto/digest.h"
 #include "proto/files.h"
 
 #include <ctype.h>

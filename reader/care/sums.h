@@ -3,8 +3,6 @@
 
 #include "reader/checkpoint/problems.h"
 
-enum { SHA256_DIGITS = 64 };
-
 /* Adds what FOLDER/SHA256SUMS lists, if there is one, to `sums`: lower-case digits by file name. */
 void sums_read_list(const char *folder, json_t *sums, struct problems *problems);
 

@@ -69,8 +69,8 @@ static bool same_axes(const struct tensor_entry *entry, size_t count, const size
     }
 }
 
-int headers_check_entry(const struct shape *shape, struct tensor_id id,
-                        const struct tensor_entry *entry)
+static int check_entry(const struct shape *shape, struct tensor_id id,
+                       const struct tensor_entry *entry)
 {
     const enum dtype dtype = entry->dtype;
     const bool is_float = dtype == DTYPE_F32 || dtype == DTYPE_BF16 || dtype == DTYPE_F16;
@@ -106,7 +106,7 @@ static int enter_tensor(struct checkpoint *checkpoint, size_t shard,
     *place = (struct place){entry->offset, (uint32_t)shard,
                             entry->dtype == DTYPE_OTHER ? DTYPE_U8 : entry->dtype};
     checkpoint->shards[shard].needed = true;
-    return headers_check_entry(&checkpoint->shape, id, entry);
+    return check_entry(&checkpoint->shape, id, entry);
 }
 
 static void enter_shard(struct checkpoint *checkpoint, size_t index,

@@ -1,8 +1,7 @@
 #include "reader/checkpoint/names.h"
 
 #include "proto/base.h"
-
-#include <ctype.h>
+#include "proto/cursor.h"
 
 enum { EXPERT_MATRICES = 3, EXPERT_TENSORS = 2 * EXPERT_MATRICES };
 
@@ -83,37 +82,18 @@ char *tensor_id_name(const struct shape *shape, struct tensor_id id)
     return text_printf("%s%s", name, suffix_of(shape, id));
 }
 
-/* These two move *text past what they match. */
-static bool take(const char **text, const char *word)
-{
-    const size_t length = strlen(word);
-    if (strncmp(*text, word, length) != 0)
-        return false;
-    *text += length;
-    return true;
-}
-
-static bool take_number(const char **text, size_t *number)
-{
-    if (!isdigit((unsigned char)**text))
-        return false;
-    char *end = NULL;
-    *number = strtoul(*text, &end, 10);
-    *text = end;
-    return take(text, ".");
-}
-
 static enum name_kind parse_expert(const struct shape *shape, const char *rest,
                                    struct tensor_id *id)
 {
-    if (!take_number(&rest, &id->expert) || id->expert >= shape->experts)
+    if (!take_number(&rest, &id->expert) || !take_text(&rest, ".") || id->expert >= shape->experts)
         return NAME_UNEXPECTED;
     for (id->role = ROLE_EXPERT_GATE; id->role <= ROLE_EXPERT_DOWN; id->role++) {
-        if (!take(&rest, strrchr(role_path(id->role), '.') + 1))
+        if (!take_text(&rest, strrchr(role_path(id->role), '.') + 1))
             continue;
         id->scales = text_equal(rest, ".weight_scale");
-        return take(&rest, ".weight") && text_equal(rest, suffix_of(shape, *id)) ? NAME_NEEDED
-                                                                                 : NAME_UNEXPECTED;
+        return take_text(&rest, ".weight") && text_equal(rest, suffix_of(shape, *id))
+                   ? NAME_NEEDED
+                   : NAME_UNEXPECTED;
     }
     return NAME_UNEXPECTED;
 }
@@ -123,11 +103,11 @@ static enum name_kind parse_dense(const char *rest, enum role first, enum role l
 {
     for (id->role = first; id->role <= last; id->role++) {
         const char *leaf = rest;
-        if (!take(&leaf, role_path(id->role)))
+        if (!take_text(&leaf, role_path(id->role)))
             continue;
         if (!*leaf || text_equal(leaf, ".weight"))
             return NAME_NEEDED;
-        if (text_equal(leaf, ".bias") || take(&leaf, ".weight_"))
+        if (text_equal(leaf, ".bias") || take_text(&leaf, ".weight_"))
             return NAME_UNEXPECTED;
     }
     return NAME_FOREIGN;
@@ -136,14 +116,15 @@ static enum name_kind parse_dense(const char *rest, enum role first, enum role l
 enum name_kind tensor_id_parse(const struct shape *shape, const char *name, struct tensor_id *id)
 {
     *id = (struct tensor_id){0};
-    if (shape->nested && !take(&name, "language_model."))
+    if (shape->nested && !take_text(&name, "language_model."))
         return NAME_FOREIGN;
     enum name_kind kind = NAME_FOREIGN;
-    if (!take(&name, "model.layers."))
+    if (!take_text(&name, "model.layers."))
         kind = parse_dense(name, ROLE_OUTPUT_RES_NORM, ROLE_EMBEDDING, id);
-    else if (!take_number(&name, &id->layer) || id->layer >= shape->layers)
+    else if (!take_number(&name, &id->layer) || !take_text(&name, ".") ||
+             id->layer >= shape->layers)
         return NAME_FOREIGN;
-    else if (take(&name, "block_sparse_moe.experts."))
+    else if (take_text(&name, "block_sparse_moe.experts."))
         kind = parse_expert(shape, name, id);
     else
         kind = parse_dense(name, ROLE_ATTENTION_RES_NORM, ROLE_SHARED_DOWN, id);

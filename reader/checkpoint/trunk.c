@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/fields.h"
+#include "proto/formats.h"
 #include "reader/checkpoint/folders.h"
 #include "reader/checkpoint/shard.h"
 
@@ -12,7 +13,8 @@
 json_t *trunk_metadata(const struct checkpoint *checkpoint)
 {
     AUTO_FREE char *fingerprint = text_printf("%016" PRIx64, checkpoint->fingerprint);
-    return json_pack("{s:s, s:s}", "lazylora_trunk", "1", "model_fingerprint", fingerprint);
+    return json_pack("{s:o, s:s}", "lazylora_trunk", json_sprintf("%d", TRUNK_FORMAT),
+                     "model_fingerprint", fingerprint);
 }
 
 size_t trunk_rows_per_sum(const struct shape *shape, struct tensor_id id)
@@ -23,9 +25,10 @@ size_t trunk_rows_per_sum(const struct shape *shape, struct tensor_id id)
 static int check_metadata(const struct checkpoint *checkpoint, const char *path,
                           const json_t *found)
 {
+    if (!field_text(found, "lazylora_trunk"))
+        return REFUSE("%s is not a trunk", path);
+    TRY(format_check_text(path, field_text(found, "lazylora_trunk"), TRUNK_FORMAT));
     json_auto_t *wanted = trunk_metadata(checkpoint);
-    if (!text_equal(field_text(found, "lazylora_trunk"), field_text(wanted, "lazylora_trunk")))
-        return REFUSE("%s is not a trunk in this lazylora's format", path);
     if (!json_equal(found, wanted))
         return REFUSE("%s is a trunk from another model", path);
     return STATUS_OK;

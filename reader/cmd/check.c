@@ -1,5 +1,6 @@
 #include "proto/base.h"
 #include "proto/fields.h"
+#include "proto/output.h"
 #include "proto/quantity.h"
 #include "reader/care/deep.h"
 
@@ -71,10 +72,9 @@ static void print_report(const json_t *report, const struct problems *problems)
                field_text(report, "fingerprint"));
 }
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL, *deep = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    json_auto_t *deep = NULL;
     AUTO_PROBLEMS struct problems problems = problems_none();
     AUTO_CHECKPOINT struct checkpoint checkpoint;
     checkpoint_inspect(flags, &checkpoint, &problems);
@@ -89,21 +89,19 @@ static int run(int argc, char **argv)
     }
     json_auto_t *report = describe(&checkpoint, &problems);
     json_object_set(report, "deep", deep ? deep : json_null());
-    if (field_true(flags, "json")) {
-        json_dumpf(report, stdout, 0);
-        putchar('\n');
-    } else {
+    if (field_true(flags, "json"))
+        TRY(output_json(report, 0));
+    else
         print_report(report, &problems);
-    }
     if (problems_status(&problems) == STATUS_OK)
         return STATUS_OK;
-    if (isatty(
-            STDOUT_FILENO)) /* otherwise the list has gone elsewhere, and the message has it too */
+    /* Off a terminal the list has gone elsewhere, so the message keeps it too. */
+    if (isatty(STDOUT_FILENO))
         error_set("the model has %zu problem%s", problems.count, problems.count == 1 ? "" : "s");
     return STATUS_FAILED;
 }
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

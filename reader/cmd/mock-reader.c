@@ -10,10 +10,8 @@ static const struct command COMMAND = {
     {MOCK_FLAGS},
 };
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
     struct job job;
     TRY(job_open(flags_operand(flags, 0), &job));
     struct source source = mock_open(flags);
@@ -24,5 +22,5 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

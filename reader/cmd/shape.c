@@ -1,6 +1,7 @@
 #include "proto/base.h"
 #include "proto/fields.h"
 #include "proto/flags.h"
+#include "proto/output.h"
 #include "reader/checkpoint/checkpoint.h"
 #include "reader/checkpoint/config.h"
 
@@ -39,14 +40,10 @@ static int print_shape(const json_t *settings)
     else
         TRY(shape_from_config(json_object_get(settings, "model"), &checkpoint.shape));
     json_auto_t *shape = shape_to_json(&checkpoint.shape);
-    json_dumpf(shape, stdout, JSON_COMPACT);
-    putchar('\n');
-    return STATUS_OK;
+    return output_json(shape, JSON_COMPACT);
 }
 
 int main(int argc, char **argv)
 {
-    json_auto_t *settings = NULL;
-    const int status = flags_parse(&COMMAND, argc, argv, &settings);
-    return error_finish(status == STATUS_OK ? print_shape(settings) : status);
+    return command_main(&COMMAND, argc, argv, print_shape);
 }

@@ -3,6 +3,8 @@
 #include "proto/dataset_flags.h"
 #include "proto/error.h"
 #include "proto/fields.h"
+#include "proto/folders.h"
+#include "proto/output.h"
 #include "reader/text/command.h"
 
 #include <stdio.h>
@@ -43,10 +45,11 @@ static void print_summary(const json_t *manifest, const char *folder)
            field_size(dropped, "duplicates"), field_size(dropped, "surplus"));
 }
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL, *manifest = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    json_auto_t *manifest = NULL;
+    json_auto_t *model = json_pack("[O]", json_object_get(flags, "model"));
+    TRY(path_check_outside_model("out", field_text(flags, "out"), model));
     const struct split_request request = {.data = text_command_request(flags),
                                           .seed = field_size(flags, "seed"),
                                           .heldout = field_real(flags, "heldout"),
@@ -54,16 +57,13 @@ static int run(int argc, char **argv)
                                           .min_length = field_size(flags, "min_length"),
                                           .max_length = field_size(flags, "max_length")};
     TRY(split_dataset(&request, field_text(flags, "out"), &manifest));
-    if (field_true(flags, "json")) {
-        json_dumpf(manifest, stdout, JSON_COMPACT);
-        putchar('\n');
-    } else {
-        print_summary(manifest, field_text(flags, "out"));
-    }
+    if (field_true(flags, "json"))
+        return output_json(manifest, JSON_COMPACT);
+    print_summary(manifest, field_text(flags, "out"));
     return STATUS_OK;
 }
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

@@ -1,10 +1,9 @@
 #include "reader/synth/synth.h"
 #include "proto/error.h"
 #include "proto/fields.h"
+#include "proto/output.h"
 #include "proto/quantity.h"
 #include "reader/synth/preset.h"
-
-#include <signal.h>
 
 static const struct command COMMAND = {
     "lazylora synth",
@@ -13,24 +12,19 @@ static const struct command COMMAND = {
     .tables = {SYNTH_FLAGS},
 };
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL, *result = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    json_auto_t *result = NULL;
     TRY(synth_write(flags, &result));
     if (field_true(flags, "json"))
-        json_dumpf(result, stdout, 0);
-    else
-        printf("%s: %s of random weights in %zu shards, %s of it written",
-               field_text(result, "out"), quantity_bytes(field_real(result, "bytes")).text,
-               field_size(result, "shards"),
-               quantity_bytes(field_real(result, "bytes_written")).text);
-    putchar('\n');
+        return output_json(result, 0);
+    printf("%s: %s of random weights in %zu shards, %s of it written\n", field_text(result, "out"),
+           quantity_bytes(field_real(result, "bytes")).text, field_size(result, "shards"),
+           quantity_bytes(field_real(result, "bytes_written")).text);
     return STATUS_OK;
 }
 
 int main(int argc, char **argv)
 {
-    signal(SIGXFSZ, SIG_IGN);
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

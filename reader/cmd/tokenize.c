@@ -1,6 +1,7 @@
 /* lazylora tokenize: the tokens and labels that training would see. */
 #include "proto/dataset_flags.h"
 #include "proto/fields.h"
+#include "proto/output.h"
 #include "reader/text/command.h"
 #include "reader/text/dataset.h"
 #include "reader/text/tokenizer/tokenizer.h"
@@ -13,6 +14,7 @@ static const struct flag FLAGS[] = {
      "cut examples and split plain text as training does (default: uncut)", .least = 2},
     {"show", FLAG_SWITCH, .help = "print the text, with what is trained between ⟦ and ⟧"},
     {"raw", FLAG_SWITCH, .help = "print {\"ids\"} of each row's text, with nothing added"},
+    {"json", FLAG_SWITCH, .help = "accepted for uniformity: rows are JSON lines unless shown"},
     {0},
 };
 
@@ -84,15 +86,12 @@ static int print_example(void *context, const struct example *example)
         add_marked_text(printer, example);
     else
         add_json(printer, example);
-    if (fwrite(printer->out.data, 1, printer->out.length, stdout) != printer->out.length)
-        return FAIL("cannot write to standard output: %m");
-    return STATUS_OK;
+    fwrite(printer->out.data, 1, printer->out.length, stdout);
+    return ferror(stdout) ? output_flush() : STATUS_OK;
 }
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
     struct data_request request = text_command_request(flags);
     request.max_length = field_size(flags, "max_length");
     const char *no_colour = getenv("NO_COLOR");
@@ -100,6 +99,8 @@ static int run(int argc, char **argv)
                               .in_colour = isatty(STDOUT_FILENO) && !(no_colour && no_colour[0])};
     if (printer.raw && field_true(flags, "show"))
         return REFUSE("--raw has no labels for --show to mark; give one of the two");
+    if (field_true(flags, "json") && field_true(flags, "show"))
+        return REFUSE("--show prints text, and --json prints ids; give one of the two");
     if (field_true(flags, "show"))
         TRY(tokenizer_open(request.model_dir, &printer.tokenizer));
     const struct dataset_reader reader = {printer.raw ? DATASET_RAW_TEXT : DATASET_EXAMPLES,
@@ -113,5 +114,5 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

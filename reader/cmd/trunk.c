@@ -1,9 +1,9 @@
 #include "proto/fields.h"
 #include "proto/flags.h"
+#include "proto/folders.h"
+#include "proto/output.h"
 #include "proto/quantity.h"
 #include "reader/care/pack.h"
-
-#include <signal.h>
 
 static const struct flag FLAGS[] = {
     {"out", FLAG_PATH, "DIR", .environment = "LAZYLORA_TRUNK_DIR", .required = true,
@@ -19,10 +19,9 @@ static const struct command COMMAND = {
     .tables = {CHECKPOINT_FLAGS, FLAGS},
 };
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    TRY(path_check_outside_model("out", field_text(flags, "out"), json_object_get(flags, "model")));
     AUTO_CHECKPOINT struct checkpoint checkpoint;
     TRY(checkpoint_open(flags, &checkpoint));
     struct packed packed;
@@ -31,17 +30,14 @@ static int run(int argc, char **argv)
     field_set_size(result, "bytes", packed.bytes);
     field_set_size(result, "bytes_copied", packed.copied);
     if (field_true(flags, "json"))
-        json_dumpf(result, stdout, 0);
-    else
-        printf("%s: a trunk of %s, of which %s was copied now; use it with --trunk",
-               field_text(flags, "out"), quantity_bytes((double)packed.bytes).text,
-               quantity_bytes((double)packed.copied).text);
-    putchar('\n');
+        return output_json(result, 0);
+    printf("%s: a trunk of %s, of which %s was copied now; use it with --trunk\n",
+           field_text(flags, "out"), quantity_bytes((double)packed.bytes).text,
+           quantity_bytes((double)packed.copied).text);
     return STATUS_OK;
 }
 
 int main(int argc, char **argv)
 {
-    signal(SIGXFSZ, SIG_IGN);
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

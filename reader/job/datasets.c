@@ -1,7 +1,7 @@
 #include "reader/job/datasets.h"
 
 #include "proto/base.h"
-#include "proto/files.h"
+#include "proto/folders.h"
 #include "proto/tokens.h"
 #include "reader/job/overlap.h"
 #include "reader/job/prompts.h"

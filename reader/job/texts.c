@@ -47,7 +47,7 @@ int texts_write(const struct job *job)
     for (size_t row = 0; out && status == STATUS_OK && row < data.totals.rows; row++)
         status = write_row(job, &data, row, &tokenizer, out);
     if (!out || fclose(out) != 0)
-        status = FAIL("cannot write %s: %m", path);
+        status = file_cannot_write(path);
     tokenizer_close(tokenizer);
     token_file_close(&data);
     return status;

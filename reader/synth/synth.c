@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/fields.h"
+#include "proto/folders.h"
 #include "proto/quantity.h"
 #include "reader/synth/fill.h"
 #include "reader/synth/preset.h"
@@ -149,7 +150,7 @@ static int write_shards(struct synthesis *synthesis, const char *folder,
 {
     FILE *index = fopen(index_file->partial_path, "we");
     if (!index)
-        return FAIL("cannot write %s: %m", index_file->path);
+        return file_cannot_write(index_file->path);
     fprintf(index, "{\n  \"metadata\": {\"total_size\": %ju},\n  \"weight_map\": {",
             (uintmax_t)synthesis->total_bytes);
     int status = STATUS_OK;
@@ -158,7 +159,7 @@ static int write_shards(struct synthesis *synthesis, const char *folder,
     progress_clear(&synthesis->progress);
     fputs("\n  }\n}\n", index);
     if ((ferror(index) | fclose(index)) != 0 && status == STATUS_OK)
-        return FAIL("cannot write %s: %m", index_file->path);
+        return file_cannot_write(index_file->path);
     return status;
 }
 

@@ -1,8 +1,7 @@
 #include "reader/text/command.h"
 
+#include "proto/base.h"
 #include "proto/fields.h"
-
-#include <sched.h>
 
 const struct flag TEXT_COMMAND_FLAGS[] = {
     {"model", FLAG_PATH, "DIR", "the folder with tiktoken.model and tokenizer_config.json",
@@ -12,12 +11,6 @@ const struct flag TEXT_COMMAND_FLAGS[] = {
     {"threads", FLAG_INTEGER, "N", "threads that tokenize (default: all cores)", .least = 1},
     {0},
 };
-
-static size_t usable_cores(void)
-{
-    cpu_set_t cores;
-    return sched_getaffinity(0, sizeof cores, &cores) == 0 ? (size_t)CPU_COUNT(&cores) : 1;
-}
 
 struct data_request text_command_request(const json_t *flags)
 {

@@ -1,20 +1,18 @@
 #include "reader/text/split.h"
 
+#include "proto/digest.h"
 #include "proto/fields.h"
 #include "proto/files.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 #include "reader/text/dataset.h"
 
-#include <dirent.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <math.h>
-#include <openssl/evp.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { MANIFEST_VERSION = 1, BLOCK_BYTES = 1 << 20 };
 enum destination { TO_NOWHERE, TO_TRAIN, TO_HELDOUT };
 
 /* The hashes are seeded, so sorting by them is the shuffle, whatever order the files had. */
@@ -146,39 +144,17 @@ static int assign_rows(struct splitter *splitter)
     return STATUS_OK;
 }
 
-static int hash_file(int fd, uint64_t bytes, const char *path, EVP_MD_CTX *state)
-{
-    AUTO_FREE char *block = allocate(BLOCK_BYTES, 1);
-    if (!EVP_DigestInit_ex(state, EVP_sha256(), NULL))
-        return FAIL("OpenSSL offers no SHA-256");
-    for (uint64_t at = 0; at < bytes; at += BLOCK_BYTES) {
-        const size_t part = size_min(bytes - at, BLOCK_BYTES);
-        TRY(file_read_at(fd, block, part, at, path));
-        EVP_DigestUpdate(state, block, part);
-    }
-    return STATUS_OK;
-}
-
 /* The hash is null for a pipe, which cannot be read again. */
 static int add_sha256(const char *path, json_t *description)
 {
     struct stat facts;
+    struct digest digest;
     json_object_set_new(description, "sha256", json_null());
     if (text_equal(path, "-") || stat(path, &facts) != 0 || !S_ISREG(facts.st_mode))
         return STATUS_OK;
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    EVP_MD_CTX *state = EVP_MD_CTX_new();
-    const int status = hash_file(fd, (uint64_t)facts.st_size, path, state);
-    unsigned char digest[EVP_MAX_MD_SIZE];
-    unsigned length = 0;
-    char hex[2 * EVP_MAX_MD_SIZE + 1] = "";
-    if (status == STATUS_OK)
-        EVP_DigestFinal_ex(state, digest, &length);
-    EVP_MD_CTX_free(state);
-    for (size_t i = 0; i < length; i++)
-        snprintf(hex + 2 * i, 3, "%02x", digest[i]);
-    json_object_set_new(description, "sha256", json_string(hex));
-    return status;
+    TRY(digest_file(path, &digest));
+    json_object_set_new(description, "sha256", json_string(digest.hex));
+    return STATUS_OK;
 }
 
 static int copy_rows(struct splitter *splitter, enum destination destination,
@@ -277,38 +253,20 @@ static int fill_folder(struct splitter *splitter, json_t *manifest)
     return file_publish_json(path, manifest);
 }
 
-/* Absent, or an empty folder, which rename() replaces. */
-static bool is_vacant(const char *path)
-{
-    DIR *folder = opendir(path);
-    if (!folder)
-        return errno == ENOENT;
-    size_t entries = 0;
-    while (readdir(folder))
-        entries++;
-    closedir(folder);
-    return entries <= 2; /* . and .. */
-}
-
 int split_dataset(const struct split_request *request, const char *out_dir, json_t **manifest)
 {
     if (request->heldout <= 0 ||
         (request->heldout > 1 && request->heldout != floor(request->heldout)))
         return REFUSE("--heldout takes a share between 0 and 1, or a whole number of rows");
-    if (!is_vacant(out_dir))
-        return REFUSE("%s exists and is not an empty folder; give --out a new one", out_dir);
+    TRY(folder_check_vacant(out_dir));
     AUTO_FREE char *partial = text_printf("%s.partial-%d", out_dir, getpid());
     TRY(folder_create(partial));
-    json_auto_t *made = json_pack("{s:i}", "version", MANIFEST_VERSION);
+    json_auto_t *made = json_pack("{s:i}", "version", SPLIT_FORMAT);
     struct splitter splitter = {.request = request, .folder = partial};
-    int status = fill_folder(&splitter, made);
+    const int status = fill_folder(&splitter, made);
     free(splitter.entries);
     buffer_free(&splitter.line);
-    if (status == STATUS_OK && rename(partial, out_dir) != 0)
-        status = FAIL("cannot create %s: %m", out_dir);
-    if (status == STATUS_OK)
-        *manifest = json_incref(made);
-    else
-        folder_remove(partial);
-    return status;
+    TRY(path_put_in_place(partial, out_dir, status));
+    *manifest = json_incref(made);
+    return STATUS_OK;
 }

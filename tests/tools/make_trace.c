@@ -2,7 +2,7 @@
    experts. Some experts are favoured, and a token often keeps one from the token before. */
 #include "proto/base.h"
 #include "proto/dtype.h"
-#include "proto/files.h"
+#include "proto/folders.h"
 
 #include <stdio.h>
 

@@ -31,13 +31,11 @@ static int choose_table(const json_t *flags, const struct table **table)
     return STATUS_OK;
 }
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL;
     json_auto_t *folders = json_array();
     json_auto_t *study = NULL;
     const struct table *table = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
     TRY(choose_table(flags, &table));
     for (size_t i = 0; flags_operand(flags, i); i++)
         TRY(trace_find(flags_operand(flags, i), folders));
@@ -59,5 +57,5 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

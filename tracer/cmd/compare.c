@@ -93,10 +93,9 @@ static int report(const json_t *layers, const json_t *flags)
     return STATUS_OK;
 }
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL, *layers = json_array();
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    json_auto_t *layers = json_array();
     if (!flags_operand(flags, 1) || flags_operand(flags, 2))
         return REFUSE("name two dumps, ours and then theirs; see 'lazylora compare --help'");
     __attribute__((cleanup(dump_close))) struct dump ours = {.fd = -1}, theirs = {.fd = -1};
@@ -108,5 +107,5 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

@@ -1,5 +1,6 @@
 #include "proto/error.h"
 #include "proto/flags.h"
+#include "proto/output.h"
 #include "tracer/trace/requests.h"
 #include "tracer/trace/trace.h"
 
@@ -14,6 +15,7 @@ static const struct flag FLAGS[] = {
     {"passes", FLAG_CHOICE, "auto|last|join", .fallback = "auto",
      .help =
          "auto keeps the last forward pass if each repeats the one before, and else joins them"},
+    {"json", FLAG_SWITCH, .help = "print the trace's path as JSON"},
     {0},
 };
 
@@ -24,18 +26,19 @@ static const struct command COMMAND = {
     "FILE",
     {FLAGS}};
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
     const struct request_layout layout = {field_size(flags, "experts"), field_size(flags, "top_k"),
                                           field_text(flags, "passes")};
     TRY(requests_convert(flags_operand(flags, 0), &layout, field_text(flags, "out")));
+    json_auto_t *result = json_pack("{s:s}", "out", field_text(flags, "out"));
+    if (field_true(flags, "json"))
+        return output_json(result, 0);
     puts(field_text(flags, "out"));
     return STATUS_OK;
 }
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

@@ -1,7 +1,8 @@
 #include "proto/base.h"
 #include "proto/fields.h"
-#include "proto/files.h"
 #include "proto/flags.h"
+#include "proto/folders.h"
+#include "proto/output.h"
 #include "tracer/evidence/bundle.h"
 
 #include <stdio.h>
@@ -22,23 +23,20 @@ static const struct command COMMAND = {
     "RUN",
     {FLAGS}};
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL, *names = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
+    json_auto_t *names = NULL;
     AUTO_FREE char *folder = path_absolute(flags_operand(flags, 0));
     TRY(bundle_write(folder, flags, &names));
     json_auto_t *result = json_pack("{s:s, s:O}", "out", field_text(flags, "out"), "files", names);
-    AUTO_FREE char *text = field_true(flags, "json")
-                               ? json_dumps(result, JSON_COMPACT)
-                               : text_printf("%s has %zu files; 'sha256sum -c SHA256SUMS' there "
-                                             "checks them",
-                                             field_text(flags, "out"), json_object_size(names));
-    puts(text);
+    if (field_true(flags, "json"))
+        return output_json(result, JSON_COMPACT);
+    printf("%s has %zu files; 'sha256sum -c SHA256SUMS' there checks them\n",
+           field_text(flags, "out"), json_object_size(names));
     return STATUS_OK;
 }
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

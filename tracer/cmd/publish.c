@@ -1,13 +1,16 @@
 #include "proto/base.h"
+#include "proto/fields.h"
 #include "proto/flags.h"
+#include "proto/folders.h"
+#include "proto/output.h"
 #include "tracer/trace/copy.h"
-#include "tracer/trace/writer.h"
 
 #include <stdio.h>
 
 static const struct flag FLAGS[] = {
     {"out", FLAG_PATH, "DIR", .required = true, .help = "a new folder for the copy"},
     {"remove-text", FLAG_SWITCH, .help = "leave out the text, its token ids and local paths"},
+    {"json", FLAG_SWITCH, .help = "print the copies' paths as JSON"},
     {0},
 };
 
@@ -18,14 +21,15 @@ static const struct command COMMAND = {
     "TRACE",
     {FLAGS}};
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL;
     json_auto_t *copies = json_array();
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
     AUTO_FREE char *source = path_absolute(flags_operand(flags, 0));
-    TRY(folder_check_unused(field_text(flags, "out")));
+    TRY(folder_check_vacant(field_text(flags, "out")));
     TRY(traces_copy(source, field_text(flags, "out"), field_true(flags, "remove_text"), copies));
+    json_auto_t *result = json_pack("{s:O}", "traces", copies);
+    if (field_true(flags, "json"))
+        return output_json(result, 0);
     for (size_t i = 0; i < json_array_size(copies); i++)
         puts(json_string_value(json_array_get(copies, i)));
     return STATUS_OK;
@@ -33,5 +37,5 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

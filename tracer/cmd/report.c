@@ -1,5 +1,6 @@
 #include "proto/base.h"
-#include "proto/files.h"
+#include "proto/folders.h"
+#include "proto/output.h"
 #include "tracer/analysis/study.h"
 #include "tracer/report/gather.h"
 #include "tracer/report/page.h"
@@ -32,22 +33,21 @@ static char *page_path(const json_t *flags)
     return text_printf("%s/report.html", folder);
 }
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL;
     json_auto_t *data = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
     const struct analysis_options options = analysis_options_from(flags);
     TRY(report_gather(json_object_get(flags, "operands"), &options, &data));
     AUTO_FREE char *path = page_path(flags);
     TRY(page_write(path, data));
     json_auto_t *result = json_pack("{s:s}", "report", path);
-    AUTO_FREE char *json = field_true(flags, "json") ? json_dumps(result, 0) : NULL;
-    puts(json ? json : path);
+    if (field_true(flags, "json"))
+        return output_json(result, 0);
+    puts(path);
     return STATUS_OK;
 }
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

@@ -1,6 +1,7 @@
 #include "tracer/run/status.h"
 #include "proto/base.h"
 #include "proto/flags.h"
+#include "proto/output.h"
 
 #include <stdio.h>
 #include <unistd.h>
@@ -27,8 +28,7 @@ static int show(const struct job *job, const json_t *flags)
         json_auto_t *status = NULL;
         TRY(status_gather(job, &status));
         if (field_true(flags, "json")) {
-            json_dumpf(status, stdout, JSON_REAL_PRECISION(15));
-            putchar('\n');
+            TRY(output_json(status, JSON_REAL_PRECISION(15)));
         } else {
             if (watching)
                 fputs(isatty(STDOUT_FILENO) ? "\033[H\033[J" : "\n", stdout);
@@ -42,10 +42,8 @@ static int show(const struct job *job, const json_t *flags)
     }
 }
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
     struct job job;
     TRY(job_open(flags_operand(flags, 0), &job));
     const int status = show(&job, flags);
@@ -55,5 +53,5 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

@@ -21,10 +21,8 @@ static const struct command COMMAND = {
     "RUN",
     {FLAGS}};
 
-static int run(int argc, char **argv)
+static int run(const json_t *flags)
 {
-    json_auto_t *flags = NULL;
-    TRY(flags_parse(&COMMAND, argc, argv, &flags));
     struct tap_filter filter;
     TRY(tap_filter_parse(json_object_get(flags, "kind"), json_object_get(flags, "layer"), &filter));
     return tap_follow(flags_operand(flags, 0), &filter, field_real(flags, "wait"));
@@ -32,5 +30,5 @@ static int run(int argc, char **argv)
 
 int main(int argc, char **argv)
 {
-    return error_finish(run(argc, argv));
+    return command_main(&COMMAND, argc, argv, run);
 }

@@ -1,6 +1,8 @@
 #include "tracer/dumps/dump.h"
 
 #include "proto/base.h"
+#include "proto/fields.h"
+#include "proto/formats.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -18,11 +20,13 @@ int dump_open(const char *path, struct dump *dump)
     *dump = (struct dump){.path = path};
     struct stat facts;
     TRY(open_file(path, &dump->fd, &facts));
-    if (!S_ISDIR(facts.st_mode))
-        return safetensors_read_table(dump->fd, path, &dump->table);
-    close(dump->fd);
-    dump->fd = -1;
-    return STATUS_OK;
+    if (S_ISDIR(facts.st_mode)) {
+        close(dump->fd);
+        dump->fd = -1;
+        return STATUS_OK;
+    }
+    TRY(safetensors_read_table(dump->fd, path, &dump->table));
+    return format_check_text(path, field_text(dump->table.metadata, "lazylora_dump"), DUMP_FORMAT);
 }
 
 void dump_close(struct dump *dump)

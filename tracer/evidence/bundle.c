@@ -3,20 +3,21 @@
 #include "proto/base.h"
 #include "proto/digest.h"
 #include "proto/files.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 #include "proto/job.h"
 #include "tracer/evidence/scrub.h"
 #include "tracer/run/results.h"
 #include "tracer/trace/checksums.h"
 #include "tracer/trace/copy.h"
 #include "tracer/trace/trace.h"
-#include "tracer/trace/writer.h"
 
 #include <dirent.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum { BUNDLE_FORMAT = 1, TEXT_LIMIT_BYTES = 256000000 };
+enum { TEXT_LIMIT_BYTES = 256000000 };
 
 struct bundle {
     const char *folder; /* where it is being written */
@@ -182,7 +183,7 @@ static int fill(struct bundle *self, const json_t *extras)
     }
     TRY(add_evaluations(self));
     AUTO_FREE char *traces = text_printf("%s/traces", self->run->folder);
-    if (folder_check_unused(traces) != STATUS_OK)
+    if (!folder_is_vacant(traces))
         TRY(add_traces(self, "traces", traces, "lazylora train --trace"));
     return add_index_and_sums(self);
 }
@@ -190,17 +191,12 @@ static int fill(struct bundle *self, const json_t *extras)
 int bundle_write(const char *run, const json_t *flags, json_t **names)
 {
     const char *out = field_text(flags, "out");
-    TRY(folder_check_unused(out));
+    TRY(folder_check_vacant(out));
     __attribute__((cleanup(job_close))) struct job job = {0};
     TRY(job_open(run, &job));
     AUTO_FREE char *draft = text_printf("%s.partial-%d", out, getpid());
     json_auto_t *origins = json_object(), *adapters = json_object();
     struct bundle self = {draft, &job, origins, adapters};
-    int status = fill(&self, json_object_get(flags, "add"));
-    if (status == STATUS_OK && rename(draft, out) != 0)
-        status = file_cannot_write(out);
-    if (status != STATUS_OK)
-        folder_remove(draft);
     *names = json_incref(origins);
-    return status;
+    return path_put_in_place(draft, out, fill(&self, json_object_get(flags, "add")));
 }

@@ -4,7 +4,6 @@
 
 #include <math.h>
 #include <stdio.h>
-#include <time.h>
 
 enum { NOTICE_LIMIT_BYTES = 65536 };
 
@@ -212,11 +211,4 @@ json_t *event_to_json(const event_t *event)
                              (json_int_t)event->sequence, "time", event->time);
     json_object_update_missing_new(line, body);
     return line;
-}
-
-double calendar_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }

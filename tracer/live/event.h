@@ -30,6 +30,3 @@ const char *notice_kind_name(Lazylora__NoticeKind kind);
 json_t *fields_to_json(const ProtobufCMessage *message);
 /* Its kind, sequence and time, and then its body's fields. */
 json_t *event_to_json(const event_t *event);
-
-/* Seconds since 1970. */
-double calendar_now(void);

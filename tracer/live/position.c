@@ -1,6 +1,7 @@
 #include "tracer/live/position.h"
 
 #include "proto/base.h"
+#include "proto/formats.h"
 #include "tracer/run/results.h"
 
 #include <math.h>
@@ -12,7 +13,7 @@ struct position position_start(const struct job *job)
     return (struct position){.job = job,
                              .steps = field_size(job->layout, "steps"),
                              .loss = NAN,
-                             .advanced = calendar_now()};
+                             .advanced = clock_calendar()};
 }
 
 static void take_layer(struct position *position, const Lazylora__LayerDone *done)
@@ -126,7 +127,7 @@ static json_t *position_to_json(const struct position *position, const struct me
     field_set_size(status, "memory_bytes", memory->bytes);
     field_set_size(status, "peak_memory_bytes", memory->peak_bytes);
     field_set_real(status, "advanced", position->advanced);
-    field_set_real(status, "heartbeat", calendar_now());
+    field_set_real(status, "heartbeat", clock_calendar());
     return status;
 }
 

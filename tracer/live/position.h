@@ -4,8 +4,6 @@
 #include "tracer/live/event.h"
 #include "tracer/live/memory.h"
 
-enum { STATUS_FORMAT = 1 };
-
 struct position {
     const struct job *job;
     size_t steps, steps_done, step, layer;

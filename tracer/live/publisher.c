@@ -79,7 +79,7 @@ int publisher_send(struct publisher *publisher, event_t *event)
 {
     event->sequence = ++publisher->published;
     event->topic_sequence = count_in_topic(publisher, event);
-    event->time = calendar_now();
+    event->time = clock_calendar();
 
     const struct topic topic = topic_of(event->body_case, event_layer(event));
     AUTO_FREE uint8_t *packed = allocate(lazylora__event__get_packed_size(event), 1);

@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/dtype.h"
+#include "proto/folders.h"
 #include "tracer/run/results.h"
 #include "tracer/trace/writer.h"
 

@@ -3,11 +3,10 @@
 #include "proto/base.h"
 #include "proto/dtype.h"
 #include "proto/files.h"
+#include "proto/formats.h"
 
 #include <fcntl.h>
 #include <unistd.h>
-
-enum { SPOOL_FORMAT = 1 };
 
 /* A layer that took this long is worth a sync, lest a power cut leave its seal without its data. */
 static const double SYNCED_SECONDS = 1;
@@ -30,7 +29,7 @@ int spool_open(struct spool *spool, const char *folder, const struct shape *shap
 {
     *spool = (struct spool){.shape = shape, .path = text_printf("%s/routing.spool", folder)};
     spool->fd = open(spool->path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
-    return spool->fd < 0 ? FAIL("cannot write %s: %m", spool->path) : STATUS_OK;
+    return spool->fd < 0 ? file_cannot_write(spool->path) : STATUS_OK;
 }
 
 void spool_close(struct spool *spool, bool remove)
@@ -48,7 +47,7 @@ int spool_begin(struct spool *spool, const Lazylora__Sweep *sweep)
     spool->step = sweep->step;
     spool->tokens = sweep->n_token_ids;
     if (!sweep->resumed && ftruncate(spool->fd, 0) != 0)
-        return FAIL("cannot write %s: %m", spool->path);
+        return file_cannot_write(spool->path);
     return STATUS_OK;
 }
 
@@ -71,7 +70,7 @@ int spool_write(const struct spool *spool, const Lazylora__Routing *routing)
 int spool_seal(const struct spool *spool, const Lazylora__LayerDone *done)
 {
     if (done->seconds >= SYNCED_SECONDS && fdatasync(spool->fd) != 0)
-        return FAIL("cannot write %s: %m", spool->path);
+        return file_cannot_write(spool->path);
     const struct spool_seal seal = {SPOOL_FORMAT, (uint32_t)spool->step, spool->tokens,
                                     done->seconds, done->bytes_read};
     return file_write_at(spool->fd, &seal, sizeof seal, offsets_of(spool, done->layer, 0).seal,

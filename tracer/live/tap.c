@@ -2,10 +2,11 @@
 
 #include "proto/base.h"
 #include "proto/bus.h"
+#include "proto/cursor.h"
 #include "proto/files.h"
+#include "proto/output.h"
 #include "tracer/run/liveness.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -32,27 +33,19 @@ static int choose_kind(const char *word, struct tap_filter *filter)
     return REFUSE("there is no kind of event '%s'; 'lazylora tap --help' lists them", word);
 }
 
-static int choose_layers(const char *word, struct tap_filter *filter)
+static int choose_kinds(const char *text, struct tap_filter *filter)
 {
-    char *end = NULL;
-    const size_t first = strtoul(word, &end, 10);
-    const size_t last = *end == '-' && isdigit(end[1]) ? strtoul(end + 1, &end, 10) : first;
-    if (!isdigit(word[0]) || *end || last < first || last > LAYER_LIMIT)
-        return REFUSE("--layer takes numbers up to %d and ranges, such as 3,10-12, not '%s'",
-                      LAYER_LIMIT, word);
-    for (size_t layer = first; layer <= last; layer++)
-        filter->layers[layer] = true;
+    AUTO_FREE char *list = text_printf("%s", text);
+    for (char *rest = list; rest;)
+        TRY(choose_kind(strsep(&rest, ","), filter));
     return STATUS_OK;
 }
 
-static int choose_each(const json_t *lists, int (*choose)(const char *, struct tap_filter *),
-                       struct tap_filter *filter)
+static int choose_layers(const char *list, struct tap_filter *filter)
 {
-    for (size_t i = 0; i < json_array_size(lists); i++) {
-        AUTO_FREE char *list = text_printf("%s", json_string_value(json_array_get(lists, i)));
-        for (char *rest = list; rest;)
-            TRY(choose(strsep(&rest, ","), filter));
-    }
+    if (!choose_ranges(list, COUNT_OF(filter->layers), filter->layers))
+        return REFUSE("--layer takes numbers up to %d and ranges, such as 3,10-12, not '%s'",
+                      LAYER_LIMIT, list);
     return STATUS_OK;
 }
 
@@ -63,8 +56,11 @@ int tap_filter_parse(const json_t *kinds, const json_t *layers, struct tap_filte
             !kinds && event_kind_name(kind) && (!layers || event_kind_has_layer(kind));
     for (size_t layer = 0; layer <= LAYER_LIMIT; layer++)
         filter->layers[layer] = !layers;
-    TRY(choose_each(kinds, choose_kind, filter));
-    return choose_each(layers, choose_layers, filter);
+    for (size_t i = 0; i < json_array_size(kinds); i++)
+        TRY(choose_kinds(json_string_value(json_array_get(kinds, i)), filter));
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        TRY(choose_layers(json_string_value(json_array_get(layers, i)), filter));
+    return STATUS_OK;
 }
 
 static bool is_wanted(const struct tap_filter *filter, size_t kind, size_t layer)
@@ -108,10 +104,8 @@ static int connect_to_job(struct tap *tap, const char *folder, double wait_secon
 
 static int print_line(json_t *line)
 {
-    json_dumpf(line, stdout, JSON_REAL_PRECISION(15));
-    json_decref(line);
-    return putchar('\n') == EOF || fflush(stdout) ? FAIL("cannot write to standard output: %m")
-                                                  : STATUS_OK;
+    json_auto_t *owned = line;
+    return output_json(owned, JSON_REAL_PRECISION(15));
 }
 
 /* The topic has had `count` events. */

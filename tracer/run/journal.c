@@ -3,6 +3,7 @@
 #include "proto/base.h"
 #include "proto/fields.h"
 #include "proto/files.h"
+#include "proto/folders.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -61,7 +62,7 @@ int journal_open(struct journal *journal, const char *folder, const char *name, 
     *journal = (struct journal){.path = text_printf("%s/%s", folder, name), .bytes = cut.offset};
     journal->fd = open(journal->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (journal->fd < 0 || ftruncate(journal->fd, (off_t)cut.offset) != 0)
-        return FAIL("cannot write %s: %m", journal->path);
+        return file_cannot_write(journal->path);
     return STATUS_OK;
 }
 
@@ -81,7 +82,7 @@ int journal_append(struct journal *journal, json_t *line)
 int journal_sync(struct journal *journal)
 {
     if (journal->unsynced && fdatasync(journal->fd) != 0)
-        return FAIL("cannot write %s: %m", journal->path);
+        return file_cannot_write(journal->path);
     journal->unsynced = false;
     return STATUS_OK;
 }

@@ -2,8 +2,9 @@
 
 #include "proto/base.h"
 #include "proto/files.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 #include "proto/quantity.h"
-#include "tracer/live/position.h"
 #include "tracer/run/journal.h"
 #include "tracer/run/liveness.h"
 #include "tracer/run/results.h"
@@ -21,8 +22,7 @@ static int load_saved(const struct job *job, json_t *status)
     /* It is never synced, so a power cut can leave it empty. */
     if (file_load_json(path, &saved) != STATUS_OK)
         return STATUS_OK;
-    if (field_size(saved, "format") > STATUS_FORMAT)
-        return REFUSE("%s has a newer format than this lazylora; upgrade it", path);
+    TRY(format_check(path, field_size(saved, "format"), STATUS_FORMAT));
     json_object_update(status, saved);
     return STATUS_OK;
 }
@@ -118,7 +118,7 @@ static struct quantity bytes_of(const json_t *status, const char *key)
 
 static struct quantity time_since(const json_t *object, const char *key)
 {
-    return quantity_seconds(fmax(calendar_now() - field_real(object, key), 0));
+    return quantity_seconds(fmax(clock_calendar() - field_real(object, key), 0));
 }
 
 static void print_trend(const json_t *losses)

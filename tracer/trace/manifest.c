@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/files.h"
+#include "proto/formats.h"
 #include "tracer/trace/trace.h"
 
 enum { MANIFEST_LIMIT_BYTES = 1000000000 };
@@ -64,9 +65,7 @@ int manifest_load(const char *folder, json_t **manifest)
     TRY(parse(path, manifest));
     if (!json_is_object(*manifest))
         return REFUSE("%s does not hold a JSON object; mend or restore it", path);
-    if (field_size(*manifest, "format") > TRACE_FORMAT)
-        return REFUSE("%s has format %zu, which is newer than this lazylora; upgrade it", path,
-                      field_size(*manifest, "format"));
+    TRY(format_check(path, field_size(*manifest, "format"), TRACE_FORMAT));
     const size_t experts = field_size(*manifest, "experts");
     if (json_object_get(*manifest, "experts") && (experts < 1 || experts > EXPERT_LIMIT))
         return REFUSE("%s: \"experts\" must be from 1 to %d; mend it", path, EXPERT_LIMIT);

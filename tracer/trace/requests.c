@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/dtype.h"
+#include "proto/folders.h"
 #include "tracer/trace/writer.h"
 
 #include <stdio.h>
@@ -139,7 +140,7 @@ int requests_convert(const char *path, const struct request_layout *layout, cons
 {
     AUTO_FREE char *data = NULL;
     size_t bytes = 0;
-    TRY(folder_check_unused(out));
+    TRY(folder_check_vacant(out));
     TRY(file_load(path, REQUESTS_LIMIT_BYTES, &data, &bytes));
     struct request_list list = {path, layout, .requests = (const struct request *)(void *)data,
                                 .count = bytes / sizeof(struct request)};

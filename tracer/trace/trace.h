@@ -10,7 +10,6 @@
 #define MANIFEST_FILE "trace.json"
 
 enum {
-    TRACE_FORMAT = 1,
     RECORD_HEADER_BYTES = 12,
     RECORD_REQUEST_LIMIT = 1 << 28, /* tokens x top_k */
     /* Kimi K3's, which the original's traces leave unsaid. */

@@ -1,9 +1,10 @@
 #include "tracer/trace/writer.h"
 
 #include "proto/base.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 #include "tracer/trace/checksums.h"
 
-#include <dirent.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -102,16 +103,4 @@ json_t *manifest_add_layer(json_t *manifest, const struct record *record)
     field_set_size(entry, "unique_experts", unique);
     json_array_append_new(json_object_get(manifest, "layers"), entry);
     return entry;
-}
-
-int folder_check_unused(const char *folder)
-{
-    DIR *listing = opendir(folder);
-    if (!listing)
-        return STATUS_OK;
-    size_t entries = 0;
-    for (const struct dirent *entry; (entry = readdir(listing));)
-        entries += !text_equal(entry->d_name, ".") && !text_equal(entry->d_name, "..");
-    closedir(listing);
-    return entries ? REFUSE("%s is not empty; give --out a new folder", folder) : STATUS_OK;
 }

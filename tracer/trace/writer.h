@@ -23,6 +23,3 @@ int trace_writer_finish(struct trace_writer *writer, int status, const json_t *m
 json_t *manifest_create(size_t tokens, size_t experts, size_t top_k);
 /* Adds the record's entry to "layers", and returns it for more keys. */
 json_t *manifest_add_layer(json_t *manifest, const struct record *record);
-
-/* Refuses a folder that already holds something. */
-int folder_check_unused(const char *folder);

@@ -2,6 +2,8 @@
 
 #include "optim/choose/adapt.h"
 #include "proto/adapter_flags.h"
+#include "proto/folders.h"
+#include "proto/formats.h"
 
 #include <fcntl.h>
 #include <math.h>

@@ -1,3 +1,4 @@
+#include "proto/folders.h"
 #include "tests/unit/optim/bench.h"
 
 TestSuite(choice, .init = bench_set_up, .fini = bench_tear_down, .timeout = 60);

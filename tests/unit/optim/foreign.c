@@ -1,4 +1,5 @@
 /* Adapters that other tools saved. */
+#include "proto/folders.h"
 #include "tests/unit/optim/bench.h"
 
 #include <math.h>

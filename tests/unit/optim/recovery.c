@@ -1,5 +1,6 @@
 #include "optim/train/history.h"
 #include "optim/train/publish.h"
+#include "proto/folders.h"
 #include "tests/unit/optim/bench.h"
 
 #include <math.h>

@@ -1,7 +1,6 @@
 #include "proto/bus.h"
-
 #include "proto/base.h"
-#include "proto/files.h"
+#include "proto/folders.h"
 
 #include <criterion/criterion.h>
 #include <zmq.h>

@@ -1,6 +1,7 @@
 #include "proto/tokens.h"
 #include "proto/base.h"
 #include "proto/files.h"
+#include "proto/folders.h"
 
 #include <criterion/criterion.h>
 #include <unistd.h>

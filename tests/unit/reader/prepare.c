@@ -1,6 +1,7 @@
 #include "reader/text/prepare.h"
 #include "proto/fields.h"
 #include "proto/files.h"
+#include "proto/folders.h"
 #include "reader/text/sequence.h"
 #include "reader/text/span.h"
 

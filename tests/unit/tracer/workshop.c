@@ -1,6 +1,7 @@
 #include "tests/unit/tracer/workshop.h"
 
 #include "proto/dtype.h"
+#include "proto/folders.h"
 #include "tracer/trace/writer.h"
 
 #include <math.h>

@@ -1,0 +1,152 @@
+#include "proto/folders.h"
+
+#include "proto/base.h"
+#include "proto/files.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <fts.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+#include <unistd.h>
+
+int folder_create(const char *path)
+{
+    struct stat facts;
+    if (stat(path, &facts) == 0)
+        return S_ISDIR(facts.st_mode) ? STATUS_OK
+                                      : REFUSE("%s is not a folder; choose another path", path);
+    AUTO_FREE char *copy = text_printf("%s", path);
+    const char *parent = dirname(copy);
+    if (!text_equal(parent, path))
+        TRY(folder_create(parent));
+    if (mkdir(path, 0777) == 0 || errno == EEXIST)
+        return STATUS_OK;
+    if (errno == ENOSPC || errno == EDQUOT)
+        return file_cannot_write(path);
+    return REFUSE("cannot create the folder %s: %m; choose another path", path);
+}
+
+static int remove_entry(const char *path, const struct stat *facts, int kind, struct FTW *place)
+{
+    (void)facts, (void)kind, (void)place;
+    return remove(path);
+}
+
+int folder_remove(const char *path)
+{
+    if (nftw(path, remove_entry, 16, FTW_DEPTH | FTW_PHYS) != 0 && errno != ENOENT)
+        return FAIL("cannot remove %s: %m", path);
+    return STATUS_OK;
+}
+
+int folder_sync(const char *path)
+{
+    AUTO_CLOSE int fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* EINVAL: this file system cannot sync folders. */
+    if (fd < 0 || (fsync(fd) != 0 && errno != EINVAL))
+        return file_cannot_write(path);
+    return STATUS_OK;
+}
+
+bool folder_is_vacant(const char *path)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return lstat(path, &(struct stat){0}) != 0;
+    bool empty = true;
+    for (const struct dirent *entry; empty && (entry = readdir(folder));)
+        empty = text_equal(entry->d_name, ".") || text_equal(entry->d_name, "..");
+    closedir(folder);
+    return empty;
+}
+
+int folder_check_vacant(const char *path)
+{
+    return folder_is_vacant(path)
+               ? STATUS_OK
+               : REFUSE("%s exists and is not an empty folder; remove it, or choose another --out",
+                        path);
+}
+
+char *path_nearest_existing(const char *path)
+{
+    AUTO_FREE char *copy = path_absolute(path);
+    char *at = copy;
+    while (!file_exists(at) && !text_equal(at, "/") && !text_equal(at, "."))
+        at = dirname(at);
+    return text_printf("%s", at);
+}
+
+uint64_t folder_free_bytes(const char *path)
+{
+    AUTO_FREE char *existing = path_nearest_existing(path);
+    struct statvfs facts;
+    return statvfs(existing, &facts) == 0 ? (uint64_t)facts.f_bavail * facts.f_frsize : 0;
+}
+
+uint64_t folder_used_bytes(const char *path)
+{
+    FTS *walk = fts_open((char *[]){(char *)path, NULL}, FTS_PHYSICAL | FTS_NOCHDIR, NULL);
+    uint64_t bytes = 0;
+    for (const FTSENT *entry; walk && (entry = fts_read(walk));)
+        bytes += entry->fts_info == FTS_F ? (uint64_t)entry->fts_statp->st_blocks * 512 : 0;
+    if (walk)
+        fts_close(walk);
+    return bytes;
+}
+
+bool folders_share_disk(const char *a, const char *b)
+{
+    AUTO_FREE char *left = path_nearest_existing(a), *right = path_nearest_existing(b);
+    struct stat left_facts, right_facts;
+    return stat(left, &left_facts) == 0 && stat(right, &right_facts) == 0 &&
+           left_facts.st_dev == right_facts.st_dev;
+}
+
+char *path_absolute(const char *path)
+{
+    AUTO_FREE char *here = path[0] == '/' ? NULL : getcwd(NULL, 0);
+    char *joined = here ? text_printf("%s/%s", here, path) : text_printf("%s", path);
+    for (size_t end = strlen(joined); end > 1 && joined[end - 1] == '/'; end--)
+        joined[end - 1] = '\0';
+    return joined;
+}
+
+bool path_lies_within(const char *path, const char *outer)
+{
+    struct stat wanted, found;
+    AUTO_FREE char *existing = path_nearest_existing(path);
+    AUTO_FREE char *at = realpath(existing, NULL);
+    for (char *slash = NULL; at && stat(outer, &wanted) == 0 && (slash = strrchr(at, '/'));
+         *slash = '\0')
+        if (stat(at, &found) == 0 && found.st_dev == wanted.st_dev && found.st_ino == wanted.st_ino)
+            return true;
+    return false;
+}
+
+int path_check_outside_model(const char *flag, const char *path, const json_t *model_folders)
+{
+    for (size_t i = 0; i < json_array_size(model_folders); i++)
+        if (path_lies_within(path, json_string_value(json_array_get(model_folders, i))))
+            return REFUSE("--%s %s is inside the model's folder, which is only ever read; choose "
+                          "another place",
+                          flag, path);
+    return STATUS_OK;
+}
+
+int path_put_in_place(const char *partial_path, const char *path, int status)
+{
+    if (status == STATUS_OK && rename(partial_path, path) != 0)
+        status = file_cannot_write(path);
+    if (status != STATUS_OK) {
+        folder_remove(partial_path);
+        return status;
+    }
+    AUTO_FREE char *parent = text_printf("%s", path);
+    return folder_sync(dirname(parent));
+}
