@@ -122,6 +122,18 @@ json_t *job_adapter_record(const struct job *job, size_t index)
     return json_array_get(json_object_get(job->root, "adapters"), index);
 }
 
+const char *job_variant_name(const struct job *job, size_t index)
+{
+    const char *name = field_text(job_adapter_record(job, index), "name");
+    return name && name[0] ? name : NULL;
+}
+
+char *job_adapter_home(const struct job *job, size_t index)
+{
+    const char *name = job_variant_name(job, index);
+    return name ? text_printf("%s/variants/%s", job->folder, name) : text_printf("%s", job->folder);
+}
+
 size_t job_adapter_steps(const struct job *job, const json_t *adapter)
 {
     return field_size(json_object_get(adapter, "steps") ? adapter : job->layout, "steps");

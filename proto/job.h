@@ -50,6 +50,11 @@ bool job_fills_cache(const struct job *job);
 size_t job_lowest_adapted_layer(const struct job *job);
 /* Its entry in run.json's "adapters". */
 json_t *job_adapter_record(const struct job *job, size_t index);
+/* NULL in a run without --variant. */
+const char *job_variant_name(const struct job *job, size_t index);
+/* Where an adapter's metrics, adapter/ and best/ are: the run, or variants/NAME in it. The caller
+ * frees. */
+char *job_adapter_home(const struct job *job, size_t index);
 /* A variant with less data may end before the run does. */
 size_t job_adapter_steps(const struct job *job, const json_t *adapter);
 /* 2 if each sequence goes through both the base and the adapter, and otherwise 1. */

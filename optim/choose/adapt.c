@@ -173,15 +173,20 @@ static void describe(const struct adapter *adapter, const json_t *settings, json
     adapter_spec_to_json(&adapter->spec, adapter->shape, record);
 }
 
+/* What the stored run has for the adapter that is to be added next. */
+static const json_t *previous_record(const struct job *job, const json_t *adapters)
+{
+    const json_t *earlier = json_object_get(json_object_get(job->root, "previous"), "adapters");
+    return json_array_get(earlier, json_array_size(adapters));
+}
+
 /* Completes `record`, and appends it to `adapters`. */
 static int add_adapter(const struct job *job, const json_t *settings, json_t *record,
                        json_t *adapters)
 {
-    const json_t *earlier = json_object_get(json_object_get(job->root, "previous"), "adapters");
-    const json_t *previous = json_array_get(earlier, json_array_size(adapters));
     struct adapter adapter = {.shape = &job->shape};
     if (field_text(settings, "adapter"))
-        TRY(choose_from_source(job, settings, previous, &adapter, record));
+        TRY(choose_from_source(job, settings, previous_record(job, adapters), &adapter, record));
     else
         TRY(choose_new(settings, &adapter, record));
     describe(&adapter, settings, record);
@@ -198,6 +203,12 @@ static int add_variant(const struct job *job, const char *text, json_t *adapters
     for (size_t i = 0; i < json_array_size(adapters); i++)
         if (strcasecmp(name, field_text(json_array_get(adapters, i), "name")) == 0)
             return REFUSE("two variants are named %s; rename one", name);
+    if (field_true(job->root, "from_folder")) { /* its paths were typed in another working folder */
+        const json_t *previous = previous_record(job, adapters);
+        copy_field(settings, previous, "data");
+        json_object_set(settings, "adapter", json_object_get(previous, "source"));
+    }
+
     json_auto_t *record = json_object();
     copy_field(record, settings, "name");
     copy_field(record, settings, "data");

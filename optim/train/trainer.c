@@ -10,16 +10,10 @@
 /* Writes every block of a trainee's new checkpoint. */
 typedef int fill_function(struct trainee *trainee, struct checkpoint *next);
 
-static const char *name_of(const struct trainee *trainee)
-{
-    const char *name = field_text(trainee->record, "name");
-    return name && name[0] ? name : NULL;
-}
-
 static char *folder_within(const char *step_folder, const struct trainee *trainee)
 {
-    return name_of(trainee) ? text_printf("%s/%s", step_folder, name_of(trainee))
-                            : text_printf("%s", step_folder);
+    return trainee->name ? text_printf("%s/%s", step_folder, trainee->name)
+                         : text_printf("%s", step_folder);
 }
 
 static void trainee_init(struct trainee *trainee, const struct job *job, size_t index)
@@ -37,8 +31,8 @@ static void trainee_init(struct trainee *trainee, const struct job *job, size_t 
         .warmup = field_size(json_object_get(record, "warmup") ? record : job->layout, "warmup"),
         .steps = job_adapter_steps(job, record),
     };
-    trainee->home = name_of(trainee) ? text_printf("%s/variants/%s", job->folder, name_of(trainee))
-                                     : text_printf("%s", job->folder);
+    trainee->name = job_variant_name(job, index);
+    trainee->home = job_adapter_home(job, index);
     gradients_init(&trainee->gradients, &trainee->adapter, job->scratch, index);
     AUTO_FREE char *own_scratch = text_printf("%s/own", job->scratch);
     gradients_init(&trainee->own, &trainee->adapter, own_scratch, index);
@@ -125,7 +119,7 @@ static int write_step(struct trainer *trainer, const char *step_folder, size_t s
         TRY(fill(trainee, &next));
         TRY(checkpoint_finish(&next, folder));
     }
-    return name_of(trainer->trainees) ? folder_sync(step_folder) : STATUS_OK;
+    return trainer->trainees->name ? folder_sync(step_folder) : STATUS_OK;
 }
 
 static int open_step(struct trainer *trainer, size_t step, bool verify)
@@ -258,8 +252,8 @@ int trainer_store_gradient(struct trainer *trainer, size_t adapter, size_t layer
     trainer->measured = false;
     const int status =
         gradients_store(stored_gradients(trainee), trainer->steps_done + 1, layer, part, values);
-    if (status != STATUS_OK && name_of(trainee))
-        error_set("variant %s: %s", name_of(trainee), error_message());
+    if (status != STATUS_OK && trainee->name)
+        error_set("variant %s: %s", trainee->name, error_message());
     return status;
 }
 

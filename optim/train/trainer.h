@@ -9,6 +9,7 @@
 
 struct trainee {
     const json_t *record; /* in run.json */
+    const char *name;     /* NULL unless it is a variant */
     struct adapter adapter;
     struct hyperparameters hyper;
     char *home;                 /* where its adapter/ and best/ go */

@@ -72,6 +72,10 @@ static const struct flag MACHINE_FLAGS[] = {
 static const struct flag DATA_FLAGS[] = {
     {"data", FLAG_PATH, "FILE", .required = true, .repeats = true,
      .help = "a dataset; - is standard input"},
+    {0},
+};
+
+static const struct flag LENGTH_FLAGS[] = {
     {"max-length", FLAG_INTEGER, "N", .least = 2, .most = TOKEN_LIMIT,
      .help = "tokens in one sequence: longer examples are cut, plain text is split (default: 2048, "
              "or the batch if smaller; dump cuts nothing)"},
@@ -81,6 +85,8 @@ static const struct flag DATA_FLAGS[] = {
 };
 
 static const struct flag TRAIN_FLAGS[] = {
+    {"data", FLAG_PATH, "FILE", .repeats = true,
+     .help = "a dataset, required unless each --variant has its own; - is standard input"},
     {"run", FLAG_PATH, "DIR", .help = "the run's folder, which train requires"},
     {"steps", FLAG_INTEGER, "N", .least = 1, .most = 1e8,
      .help = "updates to make, in place of --epochs"},
@@ -202,8 +208,8 @@ static const struct command COMMANDS[] = {
     {"lazylora train",
      "Fine-tunes a LoRA adapter. The same command again goes on where it stopped.",
      "lazylora train --model /mnt/usb/Kimi-K3 --data chats.jsonl --run my-run",
-     .tables = {MODEL_FLAGS, TRAIN_FLAGS, CACHE_FLAGS, UNATTENDED_FLAGS, ADAPTER_FLAGS, DATA_FLAGS,
-                DATASET_FLAGS, MACHINE_FLAGS}},
+     .tables = {MODEL_FLAGS, TRAIN_FLAGS, CACHE_FLAGS, UNATTENDED_FLAGS, ADAPTER_FLAGS,
+                LENGTH_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
     {"lazylora resume",
      "Goes on with a run, with the settings that it has stored.",
      "lazylora resume my-run --threads 2",
@@ -211,12 +217,12 @@ static const struct command COMMANDS[] = {
      {MOVED_FLAGS, CACHE_FLAGS, UNATTENDED_FLAGS, MACHINE_FLAGS}},
     {"lazylora plan", "Prints the batch, memory, scratch and time of a run, and trains nothing.",
      "lazylora plan --model /mnt/usb/Kimi-K3 --data chats.jsonl --memory 6G",
-     .tables = {MODEL_FLAGS, TRAIN_FLAGS, CACHE_FLAGS, UNATTENDED_FLAGS, ADAPTER_FLAGS, DATA_FLAGS,
-                DATASET_FLAGS, MACHINE_FLAGS}},
+     .tables = {MODEL_FLAGS, TRAIN_FLAGS, CACHE_FLAGS, UNATTENDED_FLAGS, ADAPTER_FLAGS,
+                LENGTH_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
     {"lazylora dump",
      "Writes the losses, hidden states, routing and gradients of a file as one batch.",
      "lazylora dump --model tiny --data rows.jsonl --precision fp32 --out dump.safetensors",
-     .tables = {MODEL_FLAGS, DUMP_FLAGS, DATA_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
+     .tables = {MODEL_FLAGS, DUMP_FLAGS, DATA_FLAGS, LENGTH_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
     {"lazylora eval",
      "Measures loss, perplexity, bits per byte and top-1, for the base and an adapter in one "
      "sweep.",
@@ -234,7 +240,7 @@ static const struct command COMMANDS[] = {
      "lazylora bench --part layer --tokens 8192 --profile", .tables = {BENCH_FLAGS, MACHINE_FLAGS}},
     {"lazylora trace", "Records each token's experts at every layer. Texts share a sweep.",
      "lazylora trace --model /mnt/usb/Kimi-K3 --data en.txt tr.txt --out traces",
-     .tables = {MODEL_FLAGS, TRACE_FLAGS, DATA_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
+     .tables = {MODEL_FLAGS, TRACE_FLAGS, DATA_FLAGS, LENGTH_FLAGS, DATASET_FLAGS, MACHINE_FLAGS}},
 };
 
 const struct command *job_command(const char *name)

@@ -8,13 +8,19 @@
 #include "reader/job/texts.h"
 #include "reader/text/prepare.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
-static bool all_readable(const json_t *paths)
+/* A pipe, such as /dev/stdin, would not give the same rows again. */
+static bool can_read_again(const json_t *paths)
 {
-    for (size_t i = 0; i < json_array_size(paths); i++)
-        if (access(json_string_value(json_array_get(paths, i)), R_OK) != 0)
+    for (size_t i = 0; i < json_array_size(paths); i++) {
+        const char *path = json_string_value(json_array_get(paths, i));
+        struct stat facts;
+        if (access(path, R_OK) != 0 || stat(path, &facts) != 0 || !S_ISREG(facts.st_mode) ||
+            text_equal(path, "/dev/stdin"))
             return false;
+    }
     return true;
 }
 
@@ -24,7 +30,7 @@ static json_t *reuse_tokens(const struct job *job, size_t index, const json_t *p
 {
     json_t *facts =
         json_array_get(json_object_get(json_object_get(job->root, "previous"), "datasets"), index);
-    if (!field_true(job->root, "from_folder") || !facts || all_readable(paths))
+    if (!field_true(job->root, "from_folder") || !facts || can_read_again(paths))
         return NULL;
     AUTO_FREE char *stored =
         text_printf("%s/data/%zu.tokens", field_text(job->settings, "run"), index);
@@ -148,6 +154,16 @@ static int add_variants_data(struct job *job)
     return STATUS_OK;
 }
 
+/* Without --data, each must have its own. */
+static int check_variants_have_data(const struct job *job)
+{
+    for (size_t i = 0; i < job->adapter_count; i++)
+        if (job_variant_name(job, i) && !json_object_get(job_adapter_record(job, i), "data"))
+            return REFUSE("variant %s has no data; give it data=FILE, or give the run --data FILE",
+                          job_variant_name(job, i));
+    return STATUS_OK;
+}
+
 static int add_datasets(struct job *job)
 {
     json_t *data = json_object_get(job->settings, "data"),
@@ -165,6 +181,8 @@ static int add_datasets(struct job *job)
     if (data)
         TRY(add_dataset(job, data, text_equal(job->command, "dump") ? "input" : "train",
                         DATA_TRAIN));
+    else
+        TRY(check_variants_have_data(job));
     TRY(add_variants_data(job));
     if (!json_object_get(job->root, "previous"))
         TRY(try_protocol(job, json_object_get(job->root, "protocol")));

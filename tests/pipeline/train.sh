@@ -143,6 +143,14 @@ test_a_stopped_run_goes_on_after_a_move_to_a_path_with_spaces() {
     same_adapter whole 'second place'
 }
 
+test_resume_does_not_read_a_pipe_again() {
+    use_optimised_build
+    lazylora train --model "$golden/model" --data /dev/stdin --steps 1 --run run <"$golden/data.jsonl"
+    rm run/finished
+    lazylora resume run
+    [[ -e run/finished ]]
+}
+
 # It was stopped after two of four steps, and its data file has since gone.
 test_the_sample_run_of_version_1_goes_on() {
     cp -r "$ROOT/tests/samples/run-v1" run

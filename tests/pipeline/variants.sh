@@ -73,6 +73,35 @@ test_data_that_no_variant_takes_does_not_shape_the_plan() {
     holds plan.json '.[0] | .batch_tokens == 64 and .sweep_tokens == 128 and .steps == 1'
 }
 
+test_data_is_needed_only_by_a_variant_without_its_own() {
+    use_optimised_build
+    local plan=(lazylora plan --model "$golden/model")
+    "${plan[@]}" --variant "a:data=$golden/data.jsonl" --json >plan.json
+    holds plan.json '.[0].steps >= 1'
+    refused 2 'variant b has no data' "${plan[@]}" --variant "a:data=$golden/data.jsonl" --variant b
+    refused 2 '--data FILE is required' "${plan[@]}"
+}
+
+test_a_lone_variant_keeps_everything_in_its_folder() {
+    use_optimised_build
+    train --run run --steps 1 --variant only:rank=2 --json >result.json
+    same "$(jq -r .adapter result.json)" "$PWD/run/variants/only/adapter"
+    [[ -s run/variants/only/adapter/adapter_model.safetensors && -s run/variants/only/metrics.jsonl ]]
+    refused 2 'name one, as .*variants/NAME' lazylora eval "${inputs[@]}" --run run
+}
+
+test_resume_finds_a_variants_files_from_any_folder() {
+    use_optimised_build
+    mkdir start elsewhere
+    cp "$golden"/adapter/* start
+    sed -n 2p "$golden/data.jsonl" >rows.jsonl
+    sed -n 1p "$golden/data.jsonl" >elsewhere/rows.jsonl
+    train --run run --steps 1 --variant a:adapter=start,data=rows.jsonl
+    rm run/finished
+    (cd elsewhere && lazylora resume ../run)
+    [[ -e run/finished ]]
+}
+
 variants_outcome() (
     cd "$1" || exit
     cksum variants/*/{adapter,best}/*.safetensors

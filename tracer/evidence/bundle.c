@@ -178,7 +178,7 @@ static int fill(struct bundle *self, const json_t *extras)
         TRY(add_extra(self, json_string_value(json_array_get(extras, i))));
     TRY(add_settings(self));
     for (size_t i = 0; i < self->run->adapter_count; i++) {
-        AUTO_FREE char *home = variant_folder(self->run, i);
+        AUTO_FREE char *home = job_adapter_home(self->run, i);
         TRY(add_variant(self, home));
     }
     TRY(add_evaluations(self));

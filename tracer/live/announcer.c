@@ -16,11 +16,11 @@ struct announcer announcer_start(const struct position *position)
                               {field_text(job->settings, "notify"), job->folder, 0}};
 }
 
-/* "NAME: " among several adapters, and otherwise nothing. The caller frees. */
+/* "NAME: " for a variant, and otherwise nothing. The caller frees. */
 static char *variant_label(const struct job *job, size_t adapter)
 {
-    const bool several = job->adapter_count > 1;
-    return text_printf("%s%s", several ? variant_name(job, adapter) : "", several ? ": " : "");
+    const char *name = job_variant_name(job, adapter);
+    return text_printf("%s%s", name ? name : "", name ? ": " : "");
 }
 
 /* From its second sweep on, generate writes text where the bar would be drawn. */
@@ -94,7 +94,7 @@ int announcer_summarise(struct announcer *announcer)
         AUTO_FREE char *outcome = result_describe(result);
         AUTO_FREE char *text = text_printf("%s%s", label, outcome);
         AUTO_FREE char *json = json_dumps(result, JSON_REAL_PRECISION(15));
-        AUTO_FREE char *folder = variant_folder(job, i);
+        AUTO_FREE char *folder = job_adapter_home(job, i);
         if (as_json)
             dprintf(STDOUT_FILENO, "%s\n", json);
         else

@@ -154,11 +154,11 @@ static int write_step(const struct recorder *recorder, const struct excerpt *exc
 {
     const struct job *job = recorder->job;
     const Lazylora__Sweep *sweep = recorder->sweep;
-    const char *variant = variant_name(job, (size_t)sweep->adapters[excerpt->first_sequence]);
+    const size_t adapter = (size_t)sweep->adapters[excerpt->first_sequence];
+    const char *variant = job_variant_name(job, adapter);
     AUTO_FREE char *step = step_trace_folder(job->folder, sweep->step);
-    AUTO_FREE char *folder = text_printf("%s/%s", step, job->adapter_count > 1 ? variant : "");
-    AUTO_FREE char *adapter_home =
-        variant_folder(job, (size_t)sweep->adapters[excerpt->first_sequence]);
+    AUTO_FREE char *folder = text_printf("%s/%s", step, variant ? variant : "");
+    AUTO_FREE char *adapter_home = job_adapter_home(job, adapter);
 
     json_auto_t *manifest = describe_excerpt(recorder, excerpt);
     json_object_set_new(manifest, "tag", json_sprintf("step %u", sweep->step));

@@ -27,7 +27,7 @@ static int start(struct run_log *log, size_t steps_done)
     TRY(run_log_open(log, job));
     log->started = true;
     for (size_t i = 0; i < job->adapter_count; i++) {
-        AUTO_FREE char *folder = variant_folder(job, i);
+        AUTO_FREE char *folder = job_adapter_home(job, i);
         TRY(journal_open(&log->metrics[i], folder, METRICS_FILE, steps_done));
         log->next_step[i] = steps_done + 1;
     }
@@ -71,8 +71,9 @@ static int write_evaluation(struct run_log *log, const event_t *event)
         return STATUS_OK;
     log->next_evaluation[evaluation->adapter] = (size_t)evaluation->step + 1;
     json_t *line = timed_line(&evaluation->base, event->time);
-    if (log->job->adapter_count > 1)
-        json_object_set_new(line, "name", json_string(variant_name(log->job, evaluation->adapter)));
+    const char *name = job_variant_name(log->job, evaluation->adapter);
+    if (name)
+        json_object_set_new(line, "name", json_string(name));
     return journal_append(&log->evaluations, line);
 }
 

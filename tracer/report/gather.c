@@ -52,7 +52,7 @@ static void select_step(json_t *line, uint64_t end, void *context)
 
 static int add_histories(const struct job *job, size_t adapter, json_t *variant)
 {
-    AUTO_FREE char *folder = variant_folder(job, adapter);
+    AUTO_FREE char *folder = job_adapter_home(job, adapter);
     AUTO_FREE char *logs = text_printf("%s/logs", job->folder);
     json_t *metrics =
         json_pack("{s:[], s:[], s:[], s:[], s:[], s:[], s:[], s:[]}", "step", "loss", "lr",

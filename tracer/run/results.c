@@ -5,20 +5,6 @@
 
 enum { RECENT_STEPS = 24 };
 
-const char *variant_name(const struct job *job, size_t adapter)
-{
-    const json_t *spec = job_adapter_record(job, adapter);
-    const char *name = field_text(spec, "name");
-    return name ? name : "";
-}
-
-char *variant_folder(const struct job *job, size_t adapter)
-{
-    if (job->adapter_count < 2)
-        return text_printf("%s", job->folder);
-    return text_printf("%s/variants/%s", job->folder, variant_name(job, adapter));
-}
-
 char *step_trace_folder(const char *run, size_t step)
 {
     return text_printf("%s/traces/step-%06zu", run, step);
@@ -47,9 +33,10 @@ int results_load(const struct job *job, json_t **results)
 {
     *results = json_array();
     for (size_t i = 0; i < job->adapter_count; i++) {
-        AUTO_FREE char *folder = variant_folder(job, i);
+        AUTO_FREE char *folder = job_adapter_home(job, i);
+        const char *name = job_variant_name(job, i);
         json_t *result =
-            json_pack("{s:s, s:o?, s:i, s:n, s:[]}", "name", variant_name(job, i), "adapter",
+            json_pack("{s:s, s:o?, s:i, s:n, s:[]}", "name", name ? name : "", "adapter",
                       json_sprintf("%s/adapter", folder), "steps", 0, "loss", "recent_losses");
         json_array_append_new(*results, result);
         TRY(journal_visit(folder, METRICS_FILE, take_step, result));

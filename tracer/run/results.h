@@ -11,9 +11,6 @@
 #define FILL_FILE "fill.jsonl"           /* likewise: the timeline of filling the cache */
 #define STATUS_FILE "status.json"        /* in the run's */
 
-const char *variant_name(const struct job *job, size_t adapter);
-/* The run's own folder, or with several adapters variants/NAME in it. The caller frees. */
-char *variant_folder(const struct job *job, size_t adapter);
 /* Where `train --trace` records a step. The caller frees. */
 char *step_trace_folder(const char *run, size_t step);
 

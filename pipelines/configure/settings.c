@@ -1,5 +1,6 @@
-#include "pipelines/configure/measuring.h"
+#include "pipelines/configure/settings.h"
 
+#include "pipelines/configure/job_flags.h"
 #include "pipelines/protocol/protocol.h"
 #include "proto/base.h"
 #include "proto/cursor.h"
@@ -7,6 +8,9 @@
 #include "proto/files.h"
 #include "proto/folders.h"
 #include "proto/job.h"
+#include "proto/shares.h"
+
+#include <unistd.h>
 
 enum { FILE_LIMIT = 4096, STAND_IN_RANK = 4, ADAPTER_DEPTH = 3 /* RUN/variants/NAME/adapter */ };
 
@@ -35,8 +39,10 @@ static int find_run(json_t *settings)
         if (!is_run(run))
             return REFUSE("%s is not a run that has trained; check --run", run);
         json_object_set_new(settings, "adapter_run", json_string(run));
+        /* Given the run itself, the adapter's reader says why it has none. */
+        AUTO_FREE char *own = text_printf("%s/adapter", run);
         if (!adapter)
-            json_object_set_new(settings, "adapter", json_sprintf("%s/adapter", run));
+            json_object_set_new(settings, "adapter", json_string(file_exists(own) ? own : run));
         return STATUS_OK;
     }
     AUTO_FREE char *folder = adapter ? realpath(adapter, NULL) : NULL;
@@ -88,7 +94,9 @@ static int follow_protocol(json_t *settings, const json_t *protocol)
     return STATUS_OK;
 }
 
-int settle_eval(int argc, char **argv, json_t *settings, json_t **protocol)
+/* Adds "names" (each file as it was typed) and "adapter_run". With --protocol, the settings take
+   its files and its way of reading them. */
+static int settle_eval(int argc, char **argv, json_t *settings, json_t **protocol)
 {
     TRY(find_run(settings));
     json_t *names = json_array();
@@ -108,7 +116,7 @@ int settle_eval(int argc, char **argv, json_t *settings, json_t **protocol)
     return STATUS_OK;
 }
 
-int settle_generate(const json_t *settings)
+static int settle_generate(const json_t *settings)
 {
     const bool has_ids = flags_given(settings, "prompt_ids");
     if (has_ids + flags_given(settings, "prompt") + flags_given(settings, "prompt_file") != 1)
@@ -139,7 +147,8 @@ static int choose_layers(const char *list, json_t *layers)
     return STATUS_OK;
 }
 
-int settle_gradcheck(json_t *settings)
+/* --layers becomes "checked_layers", ascending, and leaves the adapter alone. */
+static int settle_gradcheck(json_t *settings)
 {
     if (text_equal(field_text(settings, "precision"), "bf16") ||
         text_equal(field_text(settings, "activations"), "bf16"))
@@ -155,7 +164,8 @@ int settle_gradcheck(json_t *settings)
     return STATUS_OK;
 }
 
-int settle_protocol(const json_t *typed, const json_t *previous, json_t **protocol)
+/* A run keeps the protocol that it began with. */
+static int settle_protocol(const json_t *typed, const json_t *previous, json_t **protocol)
 {
     json_t *recorded = json_object_get(previous, "protocol");
     json_auto_t *record = NULL;
@@ -165,4 +175,87 @@ int settle_protocol(const json_t *typed, const json_t *previous, json_t **protoc
         TRY(protocol_check_unchanged(record, recorded, field_text(typed, "run")));
     *protocol = json_incref(previous ? recorded : record);
     return STATUS_OK;
+}
+
+static void settle_threads(json_t *settings)
+{
+    const size_t asked = field_size(settings, "threads"),
+                 cores = size_min(usable_cores(), THREAD_LIMIT);
+    const size_t fair =
+        size_max(1, (size_t)sysconf(_SC_NPROCESSORS_ONLN) / ranks_on_this_machine());
+    if (!asked)
+        field_set_size(settings, "threads", size_min(cores, fair));
+    if (ranks_count() > 1 && asked > cores && cores < (size_t)sysconf(_SC_NPROCESSORS_ONLN))
+        warning("rank %zu is bound to %zu core%s but has %zu threads; give mpirun --bind-to none",
+                ranks_own(), cores, cores == 1 ? "" : "s", asked);
+}
+
+/* A run may go on with fewer machines than its command has shares for. */
+static int check_shares(const json_t *settings, bool goes_on)
+{
+    struct shares shares;
+    if (!field_text(settings, "shares"))
+        return STATUS_OK;
+    TRY(shares_parse(field_text(settings, "shares"), &shares));
+    if (shares.count == ranks_count())
+        return STATUS_OK;
+    if (!goes_on)
+        return REFUSE("--shares is for %zu ranks, not %zu; give one for each of mpirun's -np",
+                      shares.count, ranks_count());
+    if (ranks_count() > 1 && ranks_own() == 0)
+        warning("--shares is for %zu ranks, not %zu, so it is left aside", shares.count,
+                ranks_count());
+    return STATUS_OK;
+}
+
+static int settle_lengths(const char *name, json_t *settings)
+{
+    const size_t batch = field_size(settings, "batch_tokens"),
+                 length = field_size(settings, "max_length");
+    if (field_size(settings, "steps") && field_size(settings, "epochs"))
+        return REFUSE("--steps and --epochs both say how long to train; give one");
+    if (batch && length > batch)
+        return REFUSE(
+            "--max-length %zu does not fit --batch-tokens %zu; lower the one or raise the other",
+            length, batch);
+    if (field_size(settings, "eval_every") && !json_object_get(settings, "eval_data"))
+        return REFUSE("--eval-every has nothing to measure; add --eval-data FILE");
+    if (!length && !text_equal(name, "dump"))
+        field_set_size(settings, "max_length",
+                       batch ? size_min(batch, DEFAULT_MAX_LENGTH) : DEFAULT_MAX_LENGTH);
+    return STATUS_OK;
+}
+
+/* Forgetting --device gpu would cost days without a word. */
+static int check_device(const json_t *typed, const json_t *settings)
+{
+    if (text_equal(field_text(settings, "device"), "cpu") &&
+        (field_text(typed, "gpu") || field_size(typed, "gpu_memory")))
+        return REFUSE("--gpu and --gpu-memory do nothing on the processor; add --device gpu");
+    return STATUS_OK;
+}
+
+static int check_training_data(const char *job, const json_t *settings)
+{
+    if (json_object_get(settings, "data") || json_object_get(settings, "variant"))
+        return STATUS_OK;
+    return REFUSE("--data FILE is required; see 'lazylora %s --help'", job);
+}
+
+int settings_settle(const struct command_line *line, const json_t *previous, json_t *settings,
+                    json_t **protocol)
+{
+    const char *job = line->job;
+    settle_threads(settings);
+    if (text_equal(job, "train") || text_equal(job, "plan"))
+        TRY(check_training_data(job, settings));
+    if (text_equal(job, "gradcheck"))
+        TRY(settle_gradcheck(settings));
+    if (text_equal(job, "generate"))
+        TRY(settle_generate(settings));
+    TRY(text_equal(job, "eval") ? settle_eval(line->argc, line->argv, settings, protocol)
+                                : settle_protocol(line->typed, previous, protocol));
+    TRY(settle_lengths(job, settings));
+    TRY(check_device(line->typed, settings));
+    return check_shares(settings, previous || !text_equal(job, "train"));
 }
