@@ -117,10 +117,11 @@ int stage_connect(const struct stage *stage, const char *peer, struct bus *bus)
     return bus_connect(bus, stage->context, path, stage->name, peer);
 }
 
-int stage_notify(struct stage *stage, Lazylora__NoticeKind kind, const char *text)
+int stage_notify(struct stage *stage, Lazylora__NoticeKind kind, char *text)
 {
+    AUTO_FREE char *owned = text;
     Lazylora__Notice notice = LAZYLORA__NOTICE__INIT;
     notice.kind = kind;
-    notice.text = (char *)text;
+    notice.text = owned;
     return bus_send(&stage->tracer, EVENT(NOTICE, .notice = &notice));
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "proto/arena.h"
+#include "proto/base.h"
 #include "proto/bus.h"
 #include "proto/job.h"
 
@@ -37,4 +38,8 @@ int stage_sockets_of(const char *folder, char **sockets);
             .event = &(Lazylora__Event){PROTOBUF_C_MESSAGE_INIT(&lazylora__event__descriptor), \
                                         .body_case = LAZYLORA__EVENT__BODY_##name, __VA_ARGS__})
 
-int stage_notify(struct stage *stage, Lazylora__NoticeKind kind, const char *text);
+/* Tells the user through the tracer, as in NOTIFY(stage, WARNING, "%s is slow", path). */
+#define NOTIFY(stage, kind, ...) \
+    stage_notify(stage, LAZYLORA__NOTICE_KIND__NOTICE_##kind, text_printf(__VA_ARGS__))
+/* Takes over `text`. */
+int stage_notify(struct stage *stage, Lazylora__NoticeKind kind, char *text);

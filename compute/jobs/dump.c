@@ -1,5 +1,6 @@
 /* One sweep over a whole file, with everything that another engine could be compared on. */
 #include "compute/jobs/jobs.h"
+#include "compute/links/intake.h"
 #include "compute/model/router.h"
 #include "compute/sweep/announce.h"
 #include "compute/sweep/sweep.h"
@@ -76,14 +77,10 @@ static int put(const struct dump *self, size_t tensor, size_t first, const void 
 static int put_routing(const struct dump *self, size_t layer)
 {
     const struct engine *engine = self->engine;
-    const size_t top_k = engine->shape.top_k, count = engine->batch.tokens * top_k;
+    const size_t count = engine->batch.tokens * engine->shape.top_k;
     AUTO_FREE uint32_t *ids = allocate(count, sizeof *ids);
     AUTO_FREE float *weights = allocate(count, sizeof *weights);
-    for (size_t pick = 0; pick < count; pick++) {
-        ids[pick] = route_expert(row_at(engine->routes, pick / top_k), pick % top_k);
-        weights[pick] =
-            route_weight(&engine->shape, row_at(engine->routes, pick / top_k), pick % top_k);
-    }
+    routes_unpack(&engine->shape, top(engine->routes, engine->batch.tokens), ids, weights);
     TRY(put(self, self->hidden[layer] + 1, 0, ids, count));
     return put(self, self->hidden[layer] + 2, 0, weights, count);
 }
@@ -133,9 +130,9 @@ static int fill(struct dump *self)
 {
     struct engine *engine = self->engine;
     AUTO_MESSAGE message_t *rows = NULL;
-    TRY(batch_request(&engine->reader, &engine->shape,
-                      (struct row_request){.max_tokens = engine->layout.sweep_tokens}, &rows));
-    batch_add_rows(&engine->batch, rows, sole_adapter(engine));
+    TRY(intake_request(&engine->reader, &engine->shape,
+                       (struct row_request){.max_tokens = engine->layout.sweep_tokens}, &rows));
+    intake_add_rows(&engine->batch, rows, sole_adapter(engine));
     if (engine->job->adapter_count)
         batch_train_all(&engine->batch);
     declare_all(self);

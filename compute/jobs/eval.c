@@ -2,6 +2,7 @@
    share sweeps. Leaves a line of measures for each file in the job's EVALUATION_FILE. */
 #include "compute/jobs/jobs.h"
 #include "compute/jobs/paired.h"
+#include "compute/links/intake.h"
 #include "compute/sweep/announce.h"
 #include "compute/sweep/sweep.h"
 #include "proto/base.h"
@@ -47,16 +48,14 @@ static int add_rows(struct evaluation *self)
         const struct row_request request = {
             .dataset = self->sending, .first_row = *row, .max_tokens = room};
         AUTO_MESSAGE message_t *rows = NULL;
-        TRY(batch_request(&engine->reader, &engine->shape, request, &rows));
+        TRY(intake_request(&engine->reader, &engine->shape, request, &rows));
         const Lazylora__Batch *sent = rows->batch;
         if (!sent->n_rows)
             return bus_reject(&engine->reader, rows);
         for (size_t i = 0, first = 0;
              i < sent->n_rows && engine->batch.tokens + sent->lengths[i] <= room;
              first += sent->lengths[i++], ++*row)
-            batch_add(&engine->batch, sent->ids + first, sent->labels + first, sent->lengths[i],
-                      NO_ADAPTER)
-                ->label_bytes = sent->label_bytes[i];
+            intake_add_row(&engine->batch, rows, i, first, NO_ADAPTER);
         if (*row < rows_in(self, self->sending))
             break;
     }

@@ -22,8 +22,7 @@ static int run_sweep(struct filling *self, bool another_follows)
     engine->another_follows = another_follows;
     int status = sweep_run(engine);
     if (status == STATUS_SCRATCH_LOST) {
-        AUTO_FREE char *text = text_printf("%s; redoing the sweep", error_message());
-        TRY(stage_notify(engine->stage, LAZYLORA__NOTICE_KIND__NOTICE_WARNING, text));
+        TRY(NOTIFY(engine->stage, WARNING, "%s; redoing the sweep", error_message()));
         engine->mark.position = 0;
         status = sweep_run(engine);
     }

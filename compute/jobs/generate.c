@@ -3,6 +3,7 @@
    cost, and for each answer an id or null. Answers go prompt by prompt, the base's first. */
 #include "compute/jobs/jobs.h"
 #include "compute/jobs/sampler.h"
+#include "compute/links/intake.h"
 #include "compute/sweep/announce.h"
 #include "compute/sweep/sweep.h"
 #include "proto/base.h"
@@ -112,8 +113,8 @@ int generate_job(struct engine *engine)
     const struct job *job = engine->job;
     const json_t *facts = json_array_get(job->datasets, 0);
     AUTO_MESSAGE message_t *prompts = NULL;
-    TRY(batch_request(&engine->reader, &engine->shape,
-                      (struct row_request){.max_tokens = field_size(facts, "tokens")}, &prompts));
+    TRY(intake_request(&engine->reader, &engine->shape,
+                       (struct row_request){.max_tokens = field_size(facts, "tokens")}, &prompts));
     if (!prompts->batch->n_rows || prompts->batch->n_rows != field_size(facts, "rows"))
         return bus_reject(&engine->reader, prompts);
 

@@ -4,6 +4,7 @@
 #include "compute/gradcheck/findings.h"
 #include "compute/gradcheck/replay.h"
 #include "compute/jobs/jobs.h"
+#include "compute/links/intake.h"
 #include "compute/sweep/bank.h"
 #include "compute/sweep/itinerary.h"
 #include "proto/base.h"
@@ -175,11 +176,11 @@ static int check_all(struct check *self, size_t end)
 static int fill_batch(struct engine *engine)
 {
     AUTO_MESSAGE message_t *rows = NULL;
-    TRY(batch_request(&engine->reader, &engine->shape,
-                      (struct row_request){.max_tokens = engine->layout.sweep_tokens}, &rows));
+    TRY(intake_request(&engine->reader, &engine->shape,
+                       (struct row_request){.max_tokens = engine->layout.sweep_tokens}, &rows));
     for (size_t i = 0; i < rows->batch->n_ids; i++)
         rows->batch->labels[i] = (int32_t)rows->batch->ids[i];
-    batch_add_rows(&engine->batch, rows, 0);
+    intake_add_rows(&engine->batch, rows, 0);
     batch_train_all(&engine->batch);
     return engine->batch.tokens > engine->batch.count
                ? STATUS_OK

@@ -15,5 +15,5 @@ int gradcheck_job(struct engine *engine);
 /* The adapter that a job without variants applies. */
 static inline int sole_adapter(const struct engine *engine)
 {
-    return engine->job->adapter_count ? 0 : -1;
+    return engine->job->adapter_count ? 0 : NO_ADAPTER;
 }

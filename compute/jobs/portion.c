@@ -11,7 +11,7 @@ void portion_add_rows(struct batch *batch, const message_t *rows, size_t adapter
     shares_deal(shares, sent->lengths, sent->n_lengths, owners);
     for (size_t i = 0, first = 0; i < sent->n_lengths; first += sent->lengths[i++]) {
         if (owners[i] == ranks_own()) {
-            batch_add_row(batch, rows, i, first, (int)adapter);
+            intake_add_row(batch, rows, i, first, (int)adapter);
             continue;
         }
         batch->elsewhere[adapter].tokens += sent->lengths[i];

@@ -1,7 +1,7 @@
 /* This rank's part of a training step. A run on one machine is a rank whose part is everything. */
 #pragma once
 
-#include "compute/links/batch.h"
+#include "compute/links/intake.h"
 #include "compute/sweep/mark.h"
 #include "proto/shares.h"
 

@@ -1,5 +1,6 @@
 /* Forward sweeps over every row. The tracer records the routing that each sweep announces. */
 #include "compute/jobs/jobs.h"
+#include "compute/links/intake.h"
 #include "compute/sweep/announce.h"
 #include "compute/sweep/sweep.h"
 #include "proto/base.h"
@@ -26,12 +27,12 @@ int trace_job(struct engine *engine)
     struct row_request request = {.max_tokens = engine->layout.sweep_tokens};
     for (size_t sweep = 1;; sweep++) {
         AUTO_MESSAGE message_t *rows = NULL;
-        TRY(batch_request(&engine->reader, &engine->shape, request, &rows));
+        TRY(intake_request(&engine->reader, &engine->shape, request, &rows));
         if (!rows->batch->n_rows)
             return STATUS_OK;
         request.first_row += rows->batch->n_rows;
         batch_free(&engine->batch);
-        batch_add_rows(&engine->batch, rows, sole_adapter(engine));
+        intake_add_rows(&engine->batch, rows, sole_adapter(engine));
         engine->another_follows = sweep < sweeps;
         TRY(sweep_once(engine, sweep));
         TRY(announce_losses(engine));

@@ -3,6 +3,7 @@
    has held-out rows only. */
 #include "compute/jobs/jobs.h"
 #include "compute/jobs/portion.h"
+#include "compute/links/intake.h"
 #include "compute/sweep/announce.h"
 #include "compute/sweep/sweep.h"
 #include "proto/base.h"
@@ -39,7 +40,7 @@ static int add_trained_rows(struct training *self)
                                             .step = engine->mark.step,
                                             .max_tokens = engine->layout.batch_tokens};
         AUTO_MESSAGE message_t *rows = NULL;
-        TRY(batch_request(&engine->reader, &engine->shape, request, &rows));
+        TRY(intake_request(&engine->reader, &engine->shape, request, &rows));
         portion_add_rows(&engine->batch, rows, adapter, &self->shares);
     }
     batch_train_all(&engine->batch);
@@ -61,7 +62,7 @@ static int fill_batch(struct training *self, size_t *next_row)
                                             .first_row =
                                                 self->first_held_out_row + mark->held_out_row,
                                             .max_tokens = room};
-        TRY(batch_request(&engine->reader, &engine->shape, request, &riders));
+        TRY(intake_request(&engine->reader, &engine->shape, request, &riders));
         if (!riders->batch->n_rows)
             return bus_reject(&engine->reader, riders);
         portion_trim_rows(riders, self->held_out_rows - mark->held_out_row);
@@ -73,7 +74,7 @@ static int fill_batch(struct training *self, size_t *next_row)
     if (trains)
         TRY(add_trained_rows(self));
     for (size_t adapter = 0; riders && adapter < self->adapters; adapter++)
-        batch_add_rows(&engine->batch, riders, (int)adapter);
+        intake_add_rows(&engine->batch, riders, (int)adapter);
     return STATUS_OK;
 }
 
@@ -188,9 +189,8 @@ static int run_step_until_sound(struct training *self)
         if (redone == REDO_LIMIT)
             return FAIL("%s, yet again; that disk is failing, so resume with another --scratch",
                         error_message());
-        AUTO_FREE char *text =
-            text_printf("%s; redoing step %ju", error_message(), (uintmax_t)engine->mark.step);
-        TRY(stage_notify(engine->stage, LAZYLORA__NOTICE_KIND__NOTICE_WARNING, text));
+        TRY(NOTIFY(engine->stage, WARNING, "%s; redoing step %ju", error_message(),
+                   (uintmax_t)engine->mark.step));
         engine->mark = (struct mark){.step = engine->mark.step};
     }
 }

@@ -27,6 +27,15 @@ float route_weight(const struct shape *shape, const float *route, size_t pick)
     return scores[pick] / total * (float)shape->routed_scale;
 }
 
+void routes_unpack(const struct shape *shape, struct rows routes, uint32_t *experts, float *weights)
+{
+    for (size_t row = 0; row < routes.count; row++)
+        for (size_t pick = 0; pick < shape->top_k; pick++) {
+            *experts++ = route_expert(row_at(routes, row), pick);
+            *weights++ = route_weight(shape, row_at(routes, row), pick);
+        }
+}
+
 struct picking {
     const struct block *block;
     struct rows routes, logits;

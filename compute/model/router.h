@@ -12,6 +12,9 @@ static inline uint32_t route_expert(const float *route, size_t pick)
 
 /* The combining weight of one pick. */
 float route_weight(const struct shape *shape, const float *route, size_t pick);
+/* Both as [routes.count, top_k], for those outside compute. */
+void routes_unpack(const struct shape *shape, struct rows routes, uint32_t *experts,
+                   float *weights);
 
 /* `logits` is room for a row of every expert for each row of x, and is left with the scores. */
 void router_forward(const struct block *block, struct rows routes, struct rows logits,

@@ -45,11 +45,9 @@ int announce_routing(struct engine *engine, size_t layer)
     AUTO_FREE float *weights = allocate(most * top_k, sizeof *weights);
     for (size_t first = 0; first < engine->batch.tokens; first += most) {
         const size_t count = size_min(most, engine->batch.tokens - first);
-        for (size_t pick = 0; pick < count * top_k; pick++) {
-            const float *route = row_at(engine->routes, first + pick / top_k);
-            experts[pick] = route_expert(route, pick % top_k);
-            weights[pick] = route_weight(&engine->shape, route, pick % top_k);
-        }
+        if (top_k)
+            routes_unpack(&engine->shape, rows_range(engine->routes, first, count), experts,
+                          weights);
         Lazylora__Routing routing = LAZYLORA__ROUTING__INIT;
         routing.step = (uint32_t)engine->mark.step;
         routing.layer = (uint32_t)layer;

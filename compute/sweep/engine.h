@@ -2,9 +2,9 @@
 #pragma once
 
 #include "compute/cache/cache.h"
-#include "compute/links/batch.h"
 #include "compute/links/exchange.h"
 #include "compute/links/supply.h"
+#include "compute/sweep/batch.h"
 #include "compute/sweep/layout.h"
 #include "compute/sweep/mark.h"
 #include "compute/sweep/scratch.h"

@@ -14,11 +14,11 @@ static struct cache_entry entry_of(const struct engine *engine, const struct seq
 
 static int warn_of(struct engine *engine, size_t sequences, const char *state)
 {
-    AUTO_FREE char *text = text_printf(
+    return NOTIFY(
+        engine->stage, WARNING,
         "%zu of this sweep's sequences %s %s the cache %s; running the layers below %zu again",
         sequences, sequences == 1 ? "is" : "are", state, engine->cache.files.folder,
         engine->cache.layer);
-    return stage_notify(engine->stage, LAZYLORA__NOTICE_KIND__NOTICE_WARNING, text);
 }
 
 int frozen_find(struct engine *engine, bool *found)
@@ -79,13 +79,13 @@ int frozen_restore(struct engine *engine, bool *sound)
 
 static int stop_keeping(struct engine *engine, const struct sequence *sequence)
 {
-    AUTO_FREE char *text = text_printf(
-        "cannot write to the cache %s: %s; sequences that it lacks will go through every layer. "
-        "Make room there, or choose another --cache",
-        engine->cache.files.folder, strerror(errno));
+    const char *cause = strerror(errno);
     cache_drop(&engine->cache, entry_of(engine, sequence));
     engine->cache.read_only = true;
-    return stage_notify(engine->stage, LAZYLORA__NOTICE_KIND__NOTICE_WARNING, text);
+    return NOTIFY(engine->stage, WARNING,
+                  "cannot write to the cache %s: %s; sequences that it lacks will go through every "
+                  "layer. Make room there, or choose another --cache",
+                  engine->cache.files.folder, cause);
 }
 
 int frozen_keep(struct engine *engine)

@@ -5,7 +5,7 @@
 
 static int tell_tracer(void *stage, const char *text)
 {
-    return stage_notify(stage, LAZYLORA__NOTICE_KIND__NOTICE_WARNING, text);
+    return NOTIFY(stage, WARNING, "%s", text);
 }
 
 static int run(struct stage *stage, void *context)

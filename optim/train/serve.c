@@ -43,7 +43,8 @@ static int answer_fetch(const struct server *server, const message_t *request)
     float *values = floats_of(server, slice);
     if (!values)
         return bus_reject(server->bus, request);
-    TRY(trainer_fetch(server->trainer, slice->adapter, slice->layer, slice->part, values));
+    TRY(trainee_fetch(&server->trainer->trainees[slice->adapter], slice->layer, slice->part,
+                      values));
     return bus_send(server->bus, SIGNAL(DONE, done));
 }
 

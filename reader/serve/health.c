@@ -11,16 +11,6 @@
 
 static const double LEAST_PAUSE_SECONDS = 0.05, MOST_PAUSE_SECONDS = 5, COMMAND_PAUSE_SECONDS = 60;
 
-#define NOTIFY(stage, kind, ...) \
-    notify(stage, LAZYLORA__NOTICE_KIND__##kind, text_printf(__VA_ARGS__))
-
-static int notify(struct stage *stage, Lazylora__NoticeKind kind, char *text)
-{
-    const int status = stage_notify(stage, kind, text);
-    free(text);
-    return status;
-}
-
 int health_away(struct health *health, struct stage *stage, const char *shard, int error,
                 bool blocks_job)
 {
@@ -35,10 +25,10 @@ int health_away(struct health *health, struct stage *stage, const char *shard, i
     if (!is_news)
         return STATUS_OK;
     if (!blocks_job)
-        return NOTIFY(stage, NOTICE_WARNING,
+        return NOTIFY(stage, WARNING,
                       "the disk with %s is away (%s: %s); going on from another copy", health->path,
                       shard, strerror(error));
-    return NOTIFY(stage, NOTICE_WAITING,
+    return NOTIFY(stage, WAITING,
                   "the disk with %s is away (%s: %s); waiting for it: connect it and mount it at "
                   "the same place",
                   health->path, shard, strerror(error));
@@ -51,7 +41,7 @@ int health_here(struct health *health, struct stage *stage)
     const double seconds = clock_now() - health->away_since;
     health->away_since = health->next_try = health->next_command = 0;
     health->blocks_job = false;
-    return NOTIFY(stage, NOTICE_RECOVERED, "the disk with %s is back after %s", health->path,
+    return NOTIFY(stage, RECOVERED, "the disk with %s is back after %s", health->path,
                   quantity_seconds(seconds).text);
 }
 
@@ -68,7 +58,7 @@ static int start_command(struct health *health, struct stage *stage, const char 
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
     errno = posix_spawnp(&health->command, words[0], &actions, NULL, (char **)words, environ);
     const int status =
-        errno ? NOTIFY(stage, NOTICE_WARNING, "cannot run --on-disk-away: %s", strerror(errno))
+        errno ? NOTIFY(stage, WARNING, "cannot run --on-disk-away: %s", strerror(errno))
               : STATUS_OK;
     posix_spawn_file_actions_destroy(&actions);
     return status;
@@ -84,7 +74,7 @@ static int watch_command(struct health *health, struct stage *stage)
     if (!health->command || waitpid(health->command, &ending, WNOHANG) == 0)
         return STATUS_OK;
     health->command = 0;
-    return ending ? NOTIFY(stage, NOTICE_WARNING,
+    return ending ? NOTIFY(stage, WARNING,
                            "the --on-disk-away command failed; it runs every minute until the "
                            "disk is back")
                   : STATUS_OK;
@@ -99,8 +89,8 @@ int health_watch(struct health *health, struct stage *stage, double stalled_seco
         return STATUS_OK;
     health->stalled = stalled;
     if (!stalled)
-        return NOTIFY(stage, NOTICE_RECOVERED, "the disk with %s answers again", health->path);
-    return NOTIFY(stage, NOTICE_WARNING,
+        return NOTIFY(stage, RECOVERED, "the disk with %s answers again", health->path);
+    return NOTIFY(stage, WARNING,
                   "the disk with %s has stalled for %s; it may be resetting, and the job waits",
                   health->path, quantity_seconds(stalled_seconds).text);
 }

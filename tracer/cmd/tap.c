@@ -1,4 +1,4 @@
-#include "tracer/live/tap.h"
+#include "tracer/events/tap.h"
 #include "proto/flags.h"
 
 static const struct flag FLAGS[] = {

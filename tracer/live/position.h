@@ -1,7 +1,7 @@
 /* How far a job has come and how fast it is going, for the progress bar and status.json. */
 #pragma once
 
-#include "tracer/live/event.h"
+#include "tracer/events/event.h"
 #include "tracer/live/memory.h"
 
 struct position {

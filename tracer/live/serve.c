@@ -1,10 +1,10 @@
 #include "tracer/live/serve.h"
 
 #include "proto/base.h"
+#include "tracer/events/publisher.h"
 #include "tracer/live/announcer.h"
-#include "tracer/live/publisher.h"
-#include "tracer/live/recorder.h"
 #include "tracer/live/run_log.h"
+#include "tracer/recording/recorder.h"
 
 #include <signal.h>
 #include <unistd.h>

@@ -3,7 +3,7 @@
 #include "proto/base.h"
 #include "proto/files.h"
 #include "proto/stage.h"
-#include "tracer/live/publisher.h"
+#include "tracer/events/publisher.h"
 
 #include <fcntl.h>
 #include <glob.h>

@@ -1,7 +1,7 @@
 /* A trace's trace.json. */
 #pragma once
 
-#include <jansson.h>
+#include "tracer/trace/trace.h"
 
 /* An absent file gives an empty object. Python's bare NaN and Infinity are read as null. */
 int manifest_load(const char *folder, json_t **manifest);
@@ -9,3 +9,8 @@ int manifest_load(const char *folder, json_t **manifest);
 int manifest_check(const json_t *manifest, size_t tokens, const char *folder);
 /* A copy without the text, the token ids, local folders and keys that we do not know. */
 json_t *manifest_without_text(const json_t *manifest);
+
+/* A new manifest with the keys that every trace of ours has, and an empty "layers". */
+json_t *manifest_create(size_t tokens, size_t experts, size_t top_k);
+/* Adds the record's entry to "layers", and returns it for more keys. */
+json_t *manifest_add_layer(json_t *manifest, const struct record *record);

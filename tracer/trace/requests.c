@@ -3,6 +3,7 @@
 #include "proto/base.h"
 #include "proto/dtype.h"
 #include "proto/folders.h"
+#include "tracer/trace/manifest.h"
 #include "tracer/trace/writer.h"
 
 #include <stdio.h>

@@ -2,10 +2,8 @@
 
 #include "proto/base.h"
 #include "proto/folders.h"
-#include "proto/formats.h"
 #include "tracer/trace/checksums.h"
 
-#include <time.h>
 #include <unistd.h>
 
 static int append(const struct staged_file *file, uint64_t *offset, const void *data, size_t bytes)
@@ -72,35 +70,4 @@ int trace_writer_finish(struct trace_writer *writer, int status, const json_t *m
     if (status == STATUS_OK)
         status = append_manifest(writer, manifest);
     return staged_finish(&writer->records, staged_finish(&writer->manifest, status));
-}
-
-json_t *manifest_create(size_t tokens, size_t experts, size_t top_k)
-{
-    char created[32];
-    const time_t now = time(NULL);
-    strftime(created, sizeof created, "%F %T", localtime_r(&now, &(struct tm){0}));
-    json_t *manifest =
-        json_pack("{s:i, s:s, s:s, s:s, s:n, s:n, s:[]}", "format", TRACE_FORMAT, "version",
-                  LAZYLORA_VERSION, "tag", "", "created", created, "text", "ids", "layers");
-    field_set_size(manifest, "n_tokens", tokens);
-    field_set_size(manifest, "experts", experts);
-    field_set_size(manifest, "top_k", top_k);
-    return manifest;
-}
-
-json_t *manifest_add_layer(json_t *manifest, const struct record *record)
-{
-    bool used[EXPERT_LIMIT] = {0};
-    size_t unique = 0;
-    for (size_t i = 0; i < record->tokens * record->top_k; i++) {
-        unique += !used[record->ids[i]];
-        used[record->ids[i]] = true;
-    }
-    json_t *entry = json_object();
-    field_set_size(entry, "layer", record->layer);
-    field_set_size(entry, "n", record->tokens);
-    field_set_size(entry, "k", record->top_k);
-    field_set_size(entry, "unique_experts", unique);
-    json_array_append_new(json_object_get(manifest, "layers"), entry);
-    return entry;
 }

@@ -18,8 +18,3 @@ int trace_writer_add_norms(struct trace_writer *writer, size_t layer, const floa
                            size_t tokens);
 /* Publishes the trace if `status` is 0, with the manifest's keys, and returns the outcome. */
 int trace_writer_finish(struct trace_writer *writer, int status, const json_t *manifest);
-
-/* A new manifest with the keys that every trace of ours has, and an empty "layers". */
-json_t *manifest_create(size_t tokens, size_t experts, size_t top_k);
-/* Adds the record's entry to "layers", and returns it for more keys. */
-json_t *manifest_add_layer(json_t *manifest, const struct record *record);

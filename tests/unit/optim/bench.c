@@ -141,7 +141,8 @@ float *bench_values(size_t adapter)
     float *values = allocate(adapter_total_floats(spec, &bench.shape), sizeof *values);
     for (size_t layer = 0, position = 0; layer < bench.shape.layers; layer++)
         for (size_t part = 0; part <= spec->groups; part++) {
-            SUCCEEDS(trainer_fetch(&bench.trainer, adapter, layer, part, values + position));
+            SUCCEEDS(
+                trainee_fetch(&bench.trainer.trainees[adapter], layer, part, values + position));
             position += adapter_part_floats(spec, &bench.shape, layer, part);
         }
     return values;

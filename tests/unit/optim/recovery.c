@@ -77,7 +77,8 @@ Test(recovery, damaged_values_are_never_fetched)
     bench_train_to(1);
     flip_byte(STEP(1, ADAPTER_MODEL_NAME), file_bytes(PUBLISHED) - 4);
     AUTO_FREE float *values = allocate(BLOCK_FLOATS, sizeof *values);
-    FAILS_SAYING(trainer_fetch(&bench.trainer, 0, 2, 2, values), STATUS_FAILED, "checksum");
+    FAILS_SAYING(trainee_fetch(&bench.trainer.trainees[0], 2, 2, values), STATUS_FAILED,
+                 "checksum");
 }
 
 Test(recovery, any_flipped_byte_sends_the_run_back_one_checkpoint)

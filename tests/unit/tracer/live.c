@@ -3,8 +3,8 @@
 #include "proto/files.h"
 #include "proto/stage.h"
 #include "tests/unit/tracer/workshop.h"
-#include "tracer/live/recorder.h"
 #include "tracer/live/run_log.h"
+#include "tracer/recording/recorder.h"
 #include "tracer/run/results.h"
 
 static struct job job;

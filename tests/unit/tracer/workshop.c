@@ -2,6 +2,7 @@
 
 #include "proto/dtype.h"
 #include "proto/folders.h"
+#include "tracer/trace/manifest.h"
 #include "tracer/trace/writer.h"
 
 #include <math.h>

@@ -1,4 +1,4 @@
-#include "tracer/live/sources.h"
+#include "tracer/recording/sources.h"
 
 #include "proto/base.h"
 #include "proto/tokens.h"

@@ -39,15 +39,3 @@ void batch_train_all(struct batch *batch);
 
 /* Over all labels, once the head has run. */
 double batch_mean_loss(const struct batch *batch);
-
-/* What the reader sends: a training step's rows, or with step 0, rows in file order. */
-struct row_request {
-    size_t dataset, step, first_row, max_tokens, seed;
-};
-
-int batch_request(struct bus *reader, const struct shape *shape, struct row_request request,
-                  message_t **rows);
-/* The row at `index`, whose tokens begin at `first`. */
-void batch_add_row(struct batch *batch, const message_t *rows, size_t index, size_t first,
-                   int adapter);
-void batch_add_rows(struct batch *batch, const message_t *rows, int adapter);

@@ -1,7 +1,7 @@
 /* The PUB socket, SOCKETS/events. It drops what a slow tap cannot take, and never waits. */
 #pragma once
 
-#include "tracer/live/event.h"
+#include "tracer/events/event.h"
 
 #define EVENTS_SOCKET "events"
 #define TALLY_FILE "tally"

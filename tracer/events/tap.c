@@ -1,4 +1,4 @@
-#include "tracer/live/tap.h"
+#include "tracer/events/tap.h"
 
 #include "proto/base.h"
 #include "proto/bus.h"

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "proto/error.h"
-#include "tracer/live/publisher.h"
+#include "tracer/events/publisher.h"
 
 struct tap_filter {
     bool kinds[KIND_LIMIT];

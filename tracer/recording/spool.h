@@ -2,7 +2,7 @@
    sweep that resumes finds its earlier layers. */
 #pragma once
 
-#include "tracer/live/event.h"
+#include "tracer/events/event.h"
 #include "tracer/trace/trace.h"
 
 /* Written after its layer's routing. */

@@ -1,4 +1,4 @@
-#include "tracer/live/event.h"
+#include "tracer/events/event.h"
 
 #include "proto/base.h"
 

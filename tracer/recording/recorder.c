@@ -1,9 +1,10 @@
-#include "tracer/live/recorder.h"
+#include "tracer/recording/recorder.h"
 
 #include "proto/base.h"
 #include "proto/dtype.h"
 #include "proto/folders.h"
 #include "tracer/run/results.h"
+#include "tracer/trace/manifest.h"
 #include "tracer/trace/writer.h"
 
 #include <math.h>

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "tracer/live/memory.h"
-#include "tracer/live/sources.h"
-#include "tracer/live/spool.h"
+#include "tracer/recording/sources.h"
+#include "tracer/recording/spool.h"
 
 struct recorder {
     const struct job *job;

@@ -1,4 +1,4 @@
-#include "tracer/live/publisher.h"
+#include "tracer/events/publisher.h"
 
 #include "proto/base.h"
 #include "proto/files.h"

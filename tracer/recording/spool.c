@@ -1,4 +1,4 @@
-#include "tracer/live/spool.h"
+#include "tracer/recording/spool.h"
 
 #include "proto/base.h"
 #include "proto/dtype.h"
