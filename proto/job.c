@@ -6,6 +6,8 @@
 #include "proto/folders.h"
 #include "proto/formats.h"
 
+#include <stdio.h>
+
 static int read_sections(struct job *job)
 {
 
@@ -61,6 +63,16 @@ int job_open_from_arguments(const char *program, const char *summary, int argc, 
     return job_open(flags_operand(values, 0), job);
 }
 
+void job_log_failure(const struct job *job)
+{
+    AUTO_FREE char *path = text_printf("%s/logs/failure.txt", job->folder);
+    FILE *log = fopen(path, "ae");
+    if (log) {
+        fprintf(log, "%s\n", error_message());
+        fclose(log);
+    }
+}
+
 int job_main(const char *program, const char *summary, int argc, char **argv,
              int (*body)(struct job *job))
 {
@@ -68,6 +80,8 @@ int job_main(const char *program, const char *summary, int argc, char **argv,
     int status = job_open_from_arguments(program, summary, argc, argv, &job);
     if (status == STATUS_OK)
         status = body(&job);
+    if (status != STATUS_OK && job.folder)
+        job_log_failure(&job);
     job_close(&job);
     return error_finish(status);
 }

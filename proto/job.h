@@ -40,6 +40,9 @@ int job_main(const char *program, const char *summary, int argc, char **argv,
              int (*body)(struct job *job));
 void job_close(struct job *job);
 int job_save(const struct job *job);
+/* Nobody may be watching standard error: appends the message to logs/failure.txt, if the job has
+ * logs/. */
+void job_log_failure(const struct job *job);
 
 bool job_trains(const struct job *job);
 /* A run whose layout has a "fill" starts its stages twice. The first time they see the job that

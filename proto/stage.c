@@ -5,7 +5,6 @@
 
 #include <limits.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <unistd.h>
 #include <zmq.h>
@@ -64,17 +63,6 @@ static int join(struct stage *stage)
     return bus_ask(&stage->tracer, SIGNAL(FLUSH, flush), BODY(DONE), NULL);
 }
 
-/* Nobody may be watching standard error when a month-long run fails. */
-static void log_failure(const struct stage *stage)
-{
-    AUTO_FREE char *path = text_printf("%s/logs/failure.txt", stage->job.folder);
-    FILE *log = fopen(path, "ae");
-    if (log) {
-        fprintf(log, "%s\n", error_message());
-        fclose(log);
-    }
-}
-
 int stage_run(const char *name, struct job *job, int (*body)(struct stage *stage, void *context),
               void *context)
 {
@@ -88,7 +76,7 @@ int stage_run(const char *name, struct job *job, int (*body)(struct stage *stage
     if (status == STATUS_OK)
         status = body(&stage, context);
     if (status != STATUS_OK && status != STATUS_PEER_LOST)
-        log_failure(&stage);
+        job_log_failure(&stage.job);
     /* After a failure the others must learn of it at once, so nothing lingers or says goodbye. */
     if (status != STATUS_OK)
         _exit(error_finish(status));

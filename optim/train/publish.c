@@ -61,6 +61,13 @@ int publish_newest(struct checkpoint *checkpoint, const char *home)
     return publish(checkpoint, folder);
 }
 
+bool publish_is_present(const char *home)
+{
+    AUTO_FREE char *model = text_printf("%s/adapter/" ADAPTER_MODEL_NAME, home);
+    AUTO_FREE char *config = text_printf("%s/adapter/" ADAPTER_CONFIG_NAME, home);
+    return file_exists(model) && file_exists(config);
+}
+
 int publish_repair(struct checkpoint *checkpoint, const char *home)
 {
     static const char *const LEFTOVERS[] = {"adapter/" PARTIAL_MODEL_NAME,

@@ -119,10 +119,12 @@ int continuity_commit(struct job *draft)
 {
     const json_t *previous = json_object_get(draft->root, "previous");
     const char *run = field_text(draft->settings, "run");
-    if (!run || !draft->layout)
+    if (!run || !(draft->layout || previous))
         return REFUSE("%s is not the prepared draft of a run", draft->folder);
     if (previous)
         TRY(check_fingerprints(draft, previous));
+    if (!draft->layout)
+        return STATUS_OK;
 
     AUTO_FREE char *data = text_printf("%s/data", run), *record = text_printf("%s/run.json", run);
     TRY(drop_scratch_if_divided_anew(draft, record));

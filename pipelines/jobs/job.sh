@@ -53,13 +53,17 @@ make_folder() {
     exit 2
 }
 
-# prepare FOLDER: checks the model, the adapter and the data, then divides the budget.
-prepare() {
+# examine FOLDER: checks the model, the adapter and the data.
+examine() {
     cp "$record" "$1/run.json"
     in_foreground lazylora-survey "$1"
     in_foreground lazylora-adapt "$1"
     in_foreground lazylora-encode "$1"
     compare_ranks "$1"
+}
+
+prepare() {
+    examine "$1"
     in_foreground lazylora-budget "$1"
 }
 

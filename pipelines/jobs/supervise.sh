@@ -14,6 +14,14 @@ notify() {
         env --default-signal setsid -f sh -c "$command" </dev/null >>"$log" 2>&1 7>&- 8<&- 9<&- || true
 }
 
+# For the EXIT trap of a run that is being prepared.
+notify_refusal() {
+    local status=$? message
+    ((status == 1 || status == 2)) || return 0
+    message=$(head -n 1 "$folder/draft/logs/failure.txt" 2>/dev/null) || true
+    notify failed "${message:-the run could not be prepared}"
+}
+
 # A stage that computes or writes is running or in the kernel, and the reader wakes several times a
 # second while a disk owes it anything. Only the tracer wakes for no reason.
 signs_of_life() {

@@ -17,17 +17,23 @@ if [[ -e $folder/run.json && -z $(setting .previous.id) ]]; then
 fi
 [[ -z $is_new ]] || leftovers+=("$folder")
 rm -rf "$folder/draft"
-mkdir "$folder/draft"
+mkdir -p "$folder/draft/logs"
 leftovers+=("$folder/draft")
-prepare "$folder/draft"
-leftovers=("$sockets" "$folder/draft")
-in_foreground lazylora-commit "$folder/draft"
-record=$folder/run.json
-way_on="to go on from the last finished layer: lazylora resume ${folder@Q}"
+trap 'notify_refusal; finish' EXIT
+examine "$folder/draft"
 
 if has_finished "$folder"; then
+    in_foreground lazylora-commit "$folder/draft" # only checks, since the draft has no layout
+    trap finish EXIT
     say "$folder has finished all its steps; there is nothing to do"
+    [[ ! -e $folder/finished ]] || in_foreground lazylora-restore "$folder" # a rank may have no copy
 else
+    in_foreground lazylora-budget "$folder/draft"
+    leftovers=("$sockets" "$folder/draft")
+    in_foreground lazylora-commit "$folder/draft"
+    trap finish EXIT
+    record=$folder/run.json
+    way_on="to go on from the last finished layer: lazylora resume ${folder@Q}"
     mkdir -p "$folder/logs"
     advertise "$folder"
     train=train_once

@@ -31,6 +31,14 @@ stop_with() {
     nothing_is_left
 }
 
+test_a_refusal_while_preparing_is_told_once() {
+    "${TRAIN[@]}" --model "$MODEL" --steps 1
+    heard '^finished: '
+    refused 2 'absent' lazylora resume run --model absent
+    heard "^failed: cannot open the model's folder .*absent"
+    same "$(grep -c ^failed run/heard)" 1
+}
+
 test_crashes_and_hangs_are_survived_and_told() {
     start_endless --supervise --hang-seconds 1
     rm -r sockets/* # as a logout does

@@ -35,6 +35,18 @@ test_the_run_folder_and_its_metrics() {
     cmp before run/metrics.jsonl
 }
 
+test_a_finished_run_needs_no_room_and_gets_its_adapter_back() {
+    use_optimised_build
+    train run --steps 2
+    mv run/adapter kept
+    train run --steps 2 --memory 1M
+    diff -r kept run/adapter
+    rm -r run/adapter run/checkpoints
+    lazylora resume run 2>again.err
+    grep -q 'adapter is missing, and the last checkpoint cannot restore it' again.err
+    holds run/metrics.jsonl 'length == 2'
+}
+
 test_epochs_order_and_seed() {
     use_optimised_build
     train whole --epochs 3 --batch-tokens 4096

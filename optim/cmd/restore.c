@@ -1,0 +1,32 @@
+#include "optim/train/publish.h"
+#include "optim/train/trainee.h"
+#include "proto/base.h"
+
+static int restore_adapter(const struct job *job, size_t index)
+{
+    __attribute__((cleanup(trainee_close))) struct trainee trainee = {0};
+    trainee_init(&trainee, job, index);
+    if (publish_is_present(trainee.home))
+        return STATUS_OK;
+    if (trainee_open_step(&trainee, field_size(job->layout, "steps"), false) != STATUS_OK ||
+        publish_newest(&trainee.current, trainee.home) != STATUS_OK)
+        return FAIL("%s/adapter is missing, and the last checkpoint cannot restore it: %s",
+                    trainee.home, error_message());
+    warning("%s/adapter was missing, and is restored from the last checkpoint", trainee.home);
+    return STATUS_OK;
+}
+
+static int restore(struct job *job)
+{
+    for (size_t i = 0; i < job->adapter_count; i++)
+        if (restore_adapter(job, i) != STATUS_OK)
+            warning("%s", error_message());
+    return STATUS_OK;
+}
+
+int main(int argc, char **argv)
+{
+    return job_main("lazylora-restore",
+                    "Gives a finished run its adapter/ back, if that is missing.", argc, argv,
+                    restore);
+}
