@@ -4,6 +4,7 @@
 
 #include "compute/sweep/batch.h"
 #include "proto/bus.h"
+#include "proto/shape.h"
 
 /* What the reader sends: a training step's rows, or with step 0, rows in file order. */
 struct row_request {

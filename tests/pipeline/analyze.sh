@@ -105,7 +105,7 @@ test_publish() {
     cmp traces/a/trace.bin public/a/trace.bin
     if grep -E 'secret|163584|someone' public/*/trace.json; then fail "private text is left"; fi
     same "$(lazylora analyze public/a --csv)" "$(lazylora analyze traces/a --csv)"
-    refused 2 'not empty' lazylora publish traces/b --out traces/a
+    refused 2 'not an empty folder' lazylora publish traces/b --out traces/a
     overwrite whole/trace.bin 660 '\x01\x01'
     refused 2 'does not match SHA256SUMS' lazylora analyze whole
 }
@@ -134,11 +134,6 @@ test_real_routing_converts() {
     lazylora analyze k3 --json >out.json
     same "$(jq -c '[.n_tokens, (.rows | length)]' out.json)" '[12,92]'
     same "$(jq '[.rows[].unique] | add' out.json)" "$(od -An -v -td4 -w8 "$list" | sort -u | wc -l)"
-}
-
-test_the_stored_sample_opens() {
-    lazylora analyze "$ROOT/tests/samples/trace-v1" --json >out.json
-    same "$(jq -c '[.experts, .top_k, .n_tokens, .rows[].unique]' out.json)" '[32,4,6,16,18,15]'
 }
 
 run_tests

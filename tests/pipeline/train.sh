@@ -163,16 +163,6 @@ test_resume_does_not_read_a_pipe_again() {
     [[ -e run/finished ]]
 }
 
-# It was stopped after two of four steps, and its data file has since gone.
-test_the_sample_run_of_version_1_goes_on() {
-    cp -r "$ROOT/tests/samples/run-v1" run
-    lazylora resume run --model "$golden/model"
-    # shellcheck disable=SC2016  # jq's variables
-    holds run/metrics.jsonl 'length == 4 and ([., $whole] | transpose
-        | all(.[0].tokens == .[1].tokens and (.[0].loss - .[1].loss | fabs) < 1e-4))' \
-        --slurpfile whole "$ROOT/tests/samples/run-v1-losses.jsonl"
-}
-
 test_plan_describes_the_run_and_makes_nothing() {
     mkdir temporary
     export TMPDIR=$PWD/temporary

@@ -49,6 +49,7 @@ test_another_models_trunk_is_neither_used_nor_overwritten() {
 test_the_models_folder_is_not_written() {
     copy_model model
     refused 2 'only ever read' lazylora trunk --model model --out model/
+    refused 2 'only ever read' lazylora trunk --model model --out model/below
 }
 
 run_tests

@@ -89,7 +89,7 @@ test_evidence_is_checksummed_and_has_no_local_path() {
         "$(sha256sum <"$run/adapter/adapter_model.safetensors" | cut -d' ' -f1)"
     lazylora analyze bundle/traces/*
 
-    refused 2 'not empty' lazylora evidence "$run" --out bundle
+    refused 2 'not an empty folder' lazylora evidence "$run" --out bundle
     refused 2 'not UTF-8 text' lazylora evidence "$run" --out other \
         --add "$run/adapter/adapter_model.safetensors"
     same "$(echo other*)" 'other*'

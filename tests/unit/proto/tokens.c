@@ -143,6 +143,17 @@ Test(tokens, a_table_that_does_not_add_up_is_refused_whatever_its_checksum)
         cr_expect_eq(open_with_a_right_checksum(wrong[i]), STATUS_BAD_INPUT, "case %zu", i);
 }
 
+Test(tokens, a_newer_version_is_refused_as_such)
+{
+    AUTO_FREE char *bytes = NULL;
+    size_t size = 0;
+    cr_assert_eq(file_load(SAMPLE, 1000, &bytes, &size), STATUS_OK);
+    bytes[8] = 2;
+    cr_assert_eq(file_publish(path, bytes, size), STATUS_OK);
+    cr_assert_eq(read_everything(path), STATUS_BAD_INPUT);
+    cr_assert(strstr(error_message(), "format 2, which is newer"), "%s", error_message());
+}
+
 Test(tokens, a_failed_job_leaves_no_file)
 {
     cr_assert_eq(write_rows(2, STATUS_BAD_INPUT), STATUS_BAD_INPUT);
