@@ -1,6 +1,7 @@
 #include "tests/fuzz/harness/harness.h"
 
 #include "proto/files.h"
+#include "proto/folders.h"
 
 #include <fcntl.h>
 #include <signal.h>

@@ -1,5 +1,5 @@
 #include "compute/device/offload.h"
-#include "compute/links/batch.h"
+#include "compute/links/intake.h"
 #include "compute/links/supply.h"
 #include "tests/fuzz/harness/harness.h"
 #include "tests/fuzz/messages/listeners.h"
@@ -28,9 +28,9 @@ static int take_batch(struct stage *stage)
 {
     AUTO_MESSAGE message_t *rows = NULL;
     const struct row_request request = {.step = 1, .max_tokens = BATCH_TOKENS};
-    TRY(batch_request(&stage->tracer, &stage->job.shape, request, &rows));
+    TRY(intake_request(&stage->tracer, &stage->job.shape, request, &rows));
     struct batch batch = {0};
-    batch_add_rows(&batch, rows, 0);
+    intake_add_rows(&batch, rows, 0);
     batch_free(&batch);
     return STATUS_OK;
 }
