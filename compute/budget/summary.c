@@ -41,11 +41,11 @@ static const char *best_help(const struct budget *budget)
 
 static void print_dataset(const json_t *facts, FILE *out)
 {
-    fprintf(out, "  %-10s %zu rows, %zu tokens, %zu with loss; median length %zu, longest %zu\n",
+    fprintf(out, "  %-10s %zu row%s, %zu tokens, %zu with loss; median length %zu, longest %zu\n",
             text_equal(field_text(facts, "purpose"), "held_out") ? "held out" : "data",
-            field_size(facts, "rows"), field_size(facts, "tokens"),
-            field_size(facts, "label_tokens"), field_size(facts, "median_length"),
-            field_size(facts, "longest"));
+            field_size(facts, "rows"), field_size(facts, "rows") == 1 ? "" : "s",
+            field_size(facts, "tokens"), field_size(facts, "label_tokens"),
+            field_size(facts, "median_length"), field_size(facts, "longest"));
     const size_t cut = field_size(facts, "rows_cut"),
                  idle = field_size(facts, "rows_without_labels");
     const size_t duplicates = field_size(facts, "duplicates"),
@@ -129,9 +129,10 @@ void summary_print(const struct budget *budget, FILE *out)
         print_dataset(json_array_get(job->datasets, i), out);
     for (size_t i = 0; i < job->adapter_count; i++)
         print_adapter(job, i, out);
-    fprintf(out, "  %-10s %zu tokens%s%s; %zu steps\n", "batch", budget->layout.batch_tokens,
+    fprintf(out, "  %-10s %zu tokens%s%s; %zu step%s\n", "batch", budget->layout.batch_tokens,
             budget->batch_reason ? ", because " : "",
-            budget->batch_reason ? budget->batch_reason : "", budget->steps);
+            budget->batch_reason ? budget->batch_reason : "", budget->steps,
+            budget->steps == 1 ? "" : "s");
     division_print(job, out);
     fprintf(out, "  %-10s %s of %s: %s for weights, %s for activations\n", "memory",
             quantity_bytes(field_real(job->layout, "memory_bytes")).text,
