@@ -4,6 +4,7 @@
 #include "proto/files.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 
@@ -76,7 +77,7 @@ static int open_socket(int *fd, struct sockaddr_un *address)
 {
     const char *path = getenv(SOCKET_VARIABLE);
     *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    if (!path || strlen(path) >= sizeof address->sun_path)
+    if (!path || strlen(path) + 1 >= sizeof address->sun_path)
         return REFUSE("this is a part of 'mpirun lazylora train'; start that instead");
     if (ranks_count() > MACHINE_LIMIT)
         return REFUSE("a run takes at most %d ranks; lower mpirun's -np", MACHINE_LIMIT);
@@ -85,12 +86,15 @@ static int open_socket(int *fd, struct sockaddr_un *address)
     return *fd < 0 ? FAIL("cannot open a socket: %m") : STATUS_OK;
 }
 
+/* The socket gets its name only once it listens, because callers wait for the name. */
 int ranks_listen(int *listener)
 {
     struct sockaddr_un address;
     TRY(open_socket(listener, &address));
-    if (bind(*listener, (struct sockaddr *)&address, sizeof address) ||
-        listen(*listener, SOMAXCONN))
+    struct sockaddr_un early = address;
+    early.sun_path[strlen(address.sun_path)] = '~';
+    if (bind(*listener, (struct sockaddr *)&early, sizeof early) || listen(*listener, SOMAXCONN) ||
+        rename(early.sun_path, address.sun_path))
         return FAIL("cannot listen at %s: %m", address.sun_path);
     return STATUS_OK;
 }
