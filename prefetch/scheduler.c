@@ -185,6 +185,8 @@ static int hear_compute(struct scheduler *self)
         return on_plan(self, message);
     if (message->body_case == BODY(RELEASE))
         return on_release(self, message);
+    if (message->body_case == BODY(FLUSH))
+        return bus_send(&self->stage->server, SIGNAL(DONE, done));
     return bus_reject(&self->stage->server, message);
 }
 

@@ -51,6 +51,8 @@ int engine_open(struct engine *engine, struct stage *stage)
     TRY(arena_map(&stage->arena, false));
     TRY(stage_connect(stage, "reader", &engine->reader));
     TRY(supply_open(&engine->supply, stage));
+    /* A job with no sweep could otherwise dismiss the stages that prefetch has yet to reach. */
+    TRY(bus_ask(&engine->supply.prefetch, SIGNAL(FLUSH, flush), BODY(DONE), NULL));
     return exchange_open(&engine->exchange, stage);
 }
 

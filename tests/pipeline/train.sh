@@ -47,6 +47,16 @@ test_a_finished_run_needs_no_room_and_gets_its_adapter_back() {
     holds run/metrics.jsonl 'length == 2'
 }
 
+test_a_job_with_no_sweep_ends_whichever_stage_is_late() {
+    use_optimised_build
+    train run --steps 1
+    for stage in reader prefetch compute optim tracer; do
+        rm run/finished
+        LATE_STAGE=lazylora-$stage LD_PRELOAD=$BUILD/tools/late_stage timeout 30 lazylora resume run
+        [[ -e run/finished ]]
+    done
+}
+
 test_epochs_order_and_seed() {
     use_optimised_build
     train whole --epochs 3 --batch-tokens 4096
