@@ -6,6 +6,7 @@ cd "$(dirname "$0")/.." || exit
 BUILD=$(realpath "$1")
 export BUILD
 export ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=print_stacktrace=1
+export LSAN_OPTIONS="suppressions='$PWD/tests/leaks.supp':print_suppressions=0"
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 

@@ -171,7 +171,8 @@ static json_t *time_case(const struct product_case *shape, double peak_flops, bo
     free(operands.y.data);
     free(operands.pool);
 
-    const double operations = 2.0 * (double)(shape->rows * count), seconds = median_seconds(ours, calls);
+    const double operations = 2.0 * (double)(shape->rows * count),
+                 seconds = median_seconds(ours, calls);
     json_t *result = json_pack("{ss sI}", "name", shape->name, "rows", (json_int_t)shape->rows);
     field_set_real(result, "seconds", seconds);
     field_set_real(result, "gflops", operations / seconds / 1e9);

@@ -89,7 +89,7 @@ test_a_scale_of_255_stops_the_run_before_any_update() {
 
 # survives_a_bad_disk [MOUNT_FLAG] [WRAPPER]
 survives_a_bad_disk() {
-    mount_disk --fail-every 17 --hang-at 20 --vanish-at 60 ${1:+"$1"}
+    mount_disk --fail-every 7 --hang-at 12 --vanish-at 30 ${1:+"$1"}
     trains_alike ${2:+"$2"} "${TRAIN[@]}" --model disk --stall-warning 0.3 --on-disk-away "$REMOUNT"
     (($(retries) > 1))
     grep 'has stalled' log

@@ -61,7 +61,10 @@ static int list_folder(const char *path, void *list, fuse_fill_dir_t add, off_t 
 static int open_file(const char *path, struct fuse_file_info *file)
 {
     (void)path;
-    return file->flags & O_DIRECT && field_true(flags, "refuse_direct") ? -EINVAL : 0;
+    const bool refuses = field_true(flags, "refuse_direct");
+    /* Through the page cache, Linux would itself retry a varying number of the failures. */
+    file->direct_io = refuses;
+    return refuses && file->flags & O_DIRECT ? -EINVAL : 0;
 }
 
 static bool spoils_weights(const char *path, size_t bytes, size_t offset)
