@@ -135,6 +135,8 @@ static int parse_value(const struct flag *flag, const char *text, json_t **value
         return REFUSE("--%s takes %s, not '%s'", flag->name, flag->value, text);
     if (flag->kind == FLAG_PATH && !text[0])
         return REFUSE("--%s is empty; give it a path", flag->name);
+    if (flag->kind == FLAG_PATH && !flag->piped && text_equal(text, "-"))
+        return REFUSE("--%s cannot be '-'; give it a path", flag->name);
     const bool is_path = flag->kind == FLAG_PATH && !text_equal(text, "-");
     AUTO_FREE char *path = is_path ? path_absolute(text) : NULL;
     *value = json_string(path ? path : text);

@@ -7,7 +7,7 @@
 enum flag_kind {
     FLAG_SWITCH,  /* true or false */
     FLAG_TEXT,    /* a string */
-    FLAG_PATH,    /* a string, made absolute unless it is "-" */
+    FLAG_PATH,    /* a string, made absolute unless it stands for standard input */
     FLAG_CHOICE,  /* one of the words of `value`, such as "auto|on|off" */
     FLAG_INTEGER, /* within [least, most] */
     FLAG_REAL,    /* within [least, most] */
@@ -25,6 +25,7 @@ struct flag {
     const char *environment; /* a variable that comes before the fallback */
     bool required;
     bool repeats; /* stored as an array; paths may also follow one flag: --data a b */
+    bool piped;   /* a path may be "-", for standard input */
     double least; /* numbers: 0 unless given */
     double most;  /* numbers: no limit unless given */
 };

@@ -8,7 +8,8 @@
 
 static double total_seconds(const struct budget *budget)
 {
-    return budget->cache.fill_seconds + budget->time.seconds * (double)budget->steps;
+    return budget->cache.fill_seconds + budget->time.loading +
+           budget->time.seconds * (double)budget->steps;
 }
 
 static struct quantity finish_date(const struct budget *budget)
@@ -152,6 +153,9 @@ void summary_print(const struct budget *budget, FILE *out)
     fprintf(out, "  %-10s about %s a step, %s in all: started now, it ends %s\n", "time",
             quantity_seconds(time->seconds).text, quantity_seconds(total_seconds(budget)).text,
             finish_date(budget).text);
+    if (time->loading > 0)
+        fprintf(out, "  %-10s the model stays in memory, and reading it once takes %s of that\n",
+                "", quantity_seconds(time->loading).text);
     fprintf(out, "  %-10s %s: a step computes for %s (%s) and reads %s in %s\n", "limited by",
             disk_limits(budget) ? "the disk" : "arithmetic",
             quantity_seconds(time->arithmetic).text, field_text(job->layout, "precision"),
@@ -165,7 +169,7 @@ void summary_print_time(const struct budget *budget, FILE *out)
     if (budget->cache.use == CACHE_TOO_LARGE)
         print_cache(budget, out);
     const size_t later = size_max(work.generated_tokens, 1) - 1, sweeps = budget->steps - later;
-    const double first = budget->time.seconds * (double)sweeps;
+    const double first = budget->time.loading + budget->time.seconds * (double)sweeps;
     if (!work.generated_tokens) {
         fprintf(out, "%zu tokens take %zu sweep%s: about %s\n", budget->data_tokens, sweeps,
                 sweeps == 1 ? "" : "s", quantity_seconds(first).text);
@@ -176,7 +180,6 @@ void summary_print_time(const struct budget *budget, FILE *out)
         demand_time(&work, &budget->speeds, (double)work.generated_sequences, budget->pool_bytes);
     fprintf(out, "The first token takes about %s and each further one %s: %s for %zu tokens\n",
             quantity_seconds(first).text, quantity_seconds(token.seconds).text,
-
             quantity_seconds(first + token.seconds * (double)later).text, work.generated_tokens);
 }
 
@@ -194,6 +197,7 @@ void summary_print_json(const struct budget *budget, FILE *out)
         field_set_real(plan, "seconds_without_cache", budget->cache.time_without.seconds);
     }
     field_set_real(plan, "arithmetic_seconds", budget->time.arithmetic);
+    field_set_real(plan, "loading_seconds", budget->time.loading);
     field_set_real(plan, "reading_seconds", budget->time.reading);
     json_object_set_new(plan, "finish", json_string(finish_date(budget).text));
     json_object_set_new(plan, "limited_by",

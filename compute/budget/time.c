@@ -135,14 +135,16 @@ struct time_bill demand_time(const struct workload *work, const struct speeds *s
     self.expert_rate = self.expert_rate > 0 ? self.expert_rate : self.dense_rate;
     const size_t first = work->fills_cache ? 0 : work->cached_layers,
                  end = work->fills_cache ? work->cached_layers : shape->layers;
-    double layer_bytes = 0;
-    for (size_t layer = first; layer < end; layer++)
-        layer_bytes +=
-            dense_bytes_of(work, layer) +
+    double dense_bytes = 0, expert_bytes = 0;
+    for (size_t layer = first; layer < end; layer++) {
+        dense_bytes += dense_bytes_of(work, layer);
+        expert_bytes +=
             experts_touched(&self, layer) * (double)workload_unit_bytes(work, "expert", 0);
+    }
     const bool resident = !work->fills_cache && self.pool >= bytes_from(work, first);
     if (resident || work->lowest_layer < shape->layers)
-        self.unread_share = resident ? 0 : fmax(0, 1 - TURNAROUND_SHARE * self.pool / layer_bytes);
+        self.unread_share =
+            resident ? 0 : fmax(0, 1 - TURNAROUND_SHARE * self.pool / (dense_bytes + expert_bytes));
 
     for (size_t layer = first; layer < end; layer++) {
         add_layer(&self, layer, false);
@@ -155,7 +157,10 @@ struct time_bill demand_time(const struct workload *work, const struct speeds *s
     self.tokens *= work->label_share;
     const double head = dense_seconds(&self, (double)(shape->vocabulary * shape->hidden) *
                                                  (work->lowest_layer < shape->layers ? 2 : 1));
-    add_phase(&self, 0, head, resident ? 0 : slices * (double)workload_unit_bytes(work, "head", 0),
-              0);
+    const double head_bytes = slices * (double)workload_unit_bytes(work, "head", 0);
+    add_phase(&self, 0, head, resident ? 0 : head_bytes, 0);
+    if (resident)
+        self.bill.loading =
+            (dense_bytes + head_bytes) / self.dense_rate + expert_bytes / self.expert_rate;
     return self.bill;
 }

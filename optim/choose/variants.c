@@ -9,7 +9,8 @@ enum { NAME_LIMIT = 64, SETTING_LIMIT = 32 };
 
 static const struct flag PATH_FLAGS[] = {
     {"adapter", FLAG_PATH, "DIR", .help = "an adapter to start from"},
-    {"data", FLAG_PATH, "FILE", .repeats = true, .help = "the variant's own dataset"},
+    {"data", FLAG_PATH, "FILE", .piped = true, .repeats = true,
+     .help = "the variant's own dataset"},
     {0},
 };
 

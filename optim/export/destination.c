@@ -78,7 +78,7 @@ static void release(struct destination *destination)
 int destination_open(struct destination *destination, const char *path, uint64_t bytes)
 {
     char *real = resolved(path);
-    *destination = (struct destination){real, text_printf("%s.partial", real), -1};
+    *destination = (struct destination){real, text_printf("%s.lazylora-partial", real), -1};
     const int status = prepare(destination, bytes);
     if (status != STATUS_OK)
         release(destination);

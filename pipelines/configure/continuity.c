@@ -16,12 +16,17 @@ static const char *const FREE_TO_CHANGE[] = {
     "shares",
 };
 
-static int refuse_change(const json_t *settings, const char *difference)
+static int refuse_with_remedy(const json_t *settings, const char *difference, const char *remedy)
 {
     const char *run = field_text(settings, "run");
-    return REFUSE("%s is a run with %s. Go on with it unchanged ('lazylora resume %s'), or start a "
-                  "new run from its adapter: --adapter %s/adapter with another --run",
-                  run, difference, run, run);
+    return REFUSE("%s is a run with %s. %s ('lazylora resume %s'), or start a new run from its "
+                  "adapter: --adapter %s/adapter with another --run",
+                  run, difference, remedy, run, run);
+}
+
+static int refuse_change(const json_t *settings, const char *difference)
+{
+    return refuse_with_remedy(settings, difference, "Go on with it unchanged");
 }
 
 static char *spelled(const json_t *value)
@@ -84,7 +89,8 @@ static bool same_fingerprint(const json_t *a, const json_t *b)
 static int check_fingerprints(const struct job *draft, const json_t *previous)
 {
     if (!same_fingerprint(draft->model, json_object_get(previous, "model")))
-        return refuse_change(draft->settings, "another model than --model now holds");
+        return refuse_with_remedy(draft->settings, "another model than --model now holds",
+                                  "Put its own model back and go on");
     const json_t *datasets = json_object_get(previous, "datasets");
     for (size_t i = 0; i < size_max(json_array_size(datasets), json_array_size(draft->datasets));
          i++) {
@@ -99,7 +105,9 @@ static int check_fingerprints(const struct job *draft, const json_t *previous)
             json_string_value(json_array_get(json_object_get(either, "paths"), 0)),
             field_size(before, "rows"), field_size(before, "tokens"), field_size(now, "rows"),
             field_size(now, "tokens"));
-        return refuse_change(draft->settings, difference);
+        return refuse_with_remedy(
+            draft->settings, difference,
+            "If the file was edited, undo that or move it away, and go on with the run's own copy");
     }
     return STATUS_OK;
 }

@@ -70,7 +70,7 @@ static const struct flag MACHINE_FLAGS[] = {
 };
 
 static const struct flag DATA_FLAGS[] = {
-    {"data", FLAG_PATH, "FILE", .required = true, .repeats = true,
+    {"data", FLAG_PATH, "FILE", .piped = true, .required = true, .repeats = true,
      .help = "a dataset; - is standard input"},
     {0},
 };
@@ -78,14 +78,14 @@ static const struct flag DATA_FLAGS[] = {
 static const struct flag LENGTH_FLAGS[] = {
     {"max-length", FLAG_INTEGER, "N", .least = 2, .most = TOKEN_LIMIT,
      .help = "tokens in one sequence: longer examples are cut, plain text is split (default: 2048, "
-             "or the batch if smaller; dump cuts nothing)"},
+             "or the batch if smaller; trace cuts both, and dump nothing)"},
     {"batch-tokens", FLAG_INTEGER, "N|auto", .fallback = "auto", .least = 2, .most = TOKEN_LIMIT,
      .help = "tokens in one sweep of the model, in whole sequences"},
     {0},
 };
 
 static const struct flag TRAIN_FLAGS[] = {
-    {"data", FLAG_PATH, "FILE", .repeats = true,
+    {"data", FLAG_PATH, "FILE", .piped = true, .repeats = true,
      .help = "a dataset, required unless each --variant has its own; - is standard input"},
     {"run", FLAG_PATH, "DIR", .help = "the run's folder, which train requires"},
     {"steps", FLAG_INTEGER, "N", .least = 1, .most = 1e8,
@@ -97,7 +97,7 @@ static const struct flag TRAIN_FLAGS[] = {
      .help =
          "one of several adapters to train in the same sweeps, such as fast:lr=1e-3,rank=8; the "
          "keys are adapter, data, and the flags from rank to seed"},
-    {"eval-data", FLAG_PATH, "FILE", .repeats = true,
+    {"eval-data", FLAG_PATH, "FILE", .piped = true, .repeats = true,
      .help = "held-out data, measured before and after"},
     {"eval-every", FLAG_INTEGER, "N", .least = 1, .help = "also measure it every N steps"},
     {"protocol", FLAG_PATH, "FILE",
@@ -140,7 +140,7 @@ static const struct flag TRACE_FLAGS[] = {
 };
 
 static const struct flag EVAL_FLAGS[] = {
-    {"data", FLAG_PATH, "FILE", .repeats = true,
+    {"data", FLAG_PATH, "FILE", .piped = true, .repeats = true,
      .help = "a text, or a dataset whose answers are measured; - is standard input"},
     {"protocol", FLAG_PATH, "FILE",
      .help = "in place of --data: judge the criteria that 'lazylora train --protocol' recorded"},
@@ -154,7 +154,8 @@ static const struct flag EVAL_FLAGS[] = {
 static const struct flag GENERATE_FLAGS[] = {
     {"prompt", FLAG_TEXT, "TEXT", .repeats = true,
      .help = "a text to continue, or with --chat a message to answer"},
-    {"prompt-file", FLAG_PATH, "FILE", .help = "a prompt on each line; - is standard input"},
+    {"prompt-file", FLAG_PATH, "FILE", .piped = true,
+     .help = "a prompt on each line; - is standard input"},
     {"prompt-ids", FLAG_TEXT, "1,2,3", .repeats = true, .help = "a prompt as token ids"},
     {"chat", FLAG_SWITCH, .help = "answer in the model's chat format, as datasets of chats train"},
     {"system", FLAG_TEXT, "TEXT", .help = "the chat's system message"},
@@ -178,7 +179,7 @@ static const struct flag GENERATE_FLAGS[] = {
 static const struct flag GRADCHECK_FLAGS[] = {
     {"layers", FLAG_TEXT, "LIST",
      .help = "layers to check, such as 0,3,12-13 (default: each, and then the model as a whole)"},
-    {"data", FLAG_PATH, "FILE", .repeats = true,
+    {"data", FLAG_PATH, "FILE", .piped = true, .repeats = true,
      .help = "take the tokens from here (default: random ones)"},
     {"max-tokens", FLAG_INTEGER, "N", .fallback = "8", .least = 2, .most = 4096,
      .help = "tokens to take; with few, a real layer's experts stay in memory"},

@@ -46,7 +46,8 @@ int outputs_check(const char *job, const json_t *settings)
         if (access(existing, W_OK) != 0)
             return REFUSE("--%s %s cannot be written: %m; choose another place", outputs[i], path);
     }
-    return check_output_file(settings, text_equal(job, "dump") ? "out" : "log");
+    return check_output_file(
+        settings, text_equal(job, "trace") || !field_text(settings, "out") ? "log" : "out");
 }
 
 /* A new run removes and replaces these, so they must not be somebody's files. */

@@ -32,26 +32,36 @@ static bool is_run(const char *folder)
     return file_exists(record) && file_exists(checkpoints);
 }
 
+/* The run that an adapter's folder is, or lies in, if any. The caller frees. */
+static char *run_around(const char *adapter)
+{
+    AUTO_FREE char *folder = adapter ? realpath(adapter, NULL) : NULL;
+    for (int depth = 0; folder && depth <= ADAPTER_DEPTH && strchr(folder, '/'); depth++) {
+        if (is_run(folder))
+            return text_printf("%s", folder);
+        *strrchr(folder, '/') = '\0';
+    }
+    return NULL;
+}
+
 static int find_run(json_t *settings)
 {
     const char *run = field_text(settings, "run"), *adapter = field_text(settings, "adapter");
-    if (run) {
-        if (!is_run(run))
-            return REFUSE("%s is not a run that has trained; check --run", run);
-        json_object_set_new(settings, "adapter_run", json_string(run));
+    AUTO_FREE char *home = run_around(adapter);
+    if (run && !is_run(run))
+        return REFUSE("%s is not a run that has trained; check --run", run);
+    if (run && home && !path_lies_within(home, run))
+        return REFUSE("--adapter %s belongs to the run %s, and would be credited to %s; leave out "
+                      "--run",
+                      adapter, home, run);
+    if (run && adapter && !home)
+        warning("--adapter %s lies in no run, and is taken to be a copy from %s", adapter, run);
+    if (run || home)
+        json_object_set_new(settings, "adapter_run", json_string(run ? run : home));
+    if (run && !adapter) {
         /* Given the run itself, the adapter's reader says why it has none. */
         AUTO_FREE char *own = text_printf("%s/adapter", run);
-        if (!adapter)
-            json_object_set_new(settings, "adapter", json_string(file_exists(own) ? own : run));
-        return STATUS_OK;
-    }
-    AUTO_FREE char *folder = adapter ? realpath(adapter, NULL) : NULL;
-    for (int depth = 0; folder && depth < ADAPTER_DEPTH && strchr(folder, '/'); depth++) {
-        *strrchr(folder, '/') = '\0';
-        if (is_run(folder)) {
-            json_object_set_new(settings, "adapter_run", json_string(folder));
-            break;
-        }
+        json_object_set_new(settings, "adapter", json_string(file_exists(own) ? own : run));
     }
     return STATUS_OK;
 }

@@ -35,7 +35,7 @@ jq -rs '.[:3][].instruction' "$demo/heldout.jsonl" |
     lazylora generate --model "$demo/model" --adapter "$run/adapter" --chat --compare --prompt-file -
 
 printf '\nThe criteria that were fixed before training:\n\n'
-lazylora eval --model "$demo/model" --run "$run" --protocol "$demo/protocol.json"
+{ lazylora eval --model "$demo/model" --run "$run" --protocol "$demo/protocol.json" >/dev/null; } 2>&1
 
 printf '\nTo try other commands on this model:\n\n'
 printf '  lazylora generate --model %q --adapter %q --chat --prompt %s\n' "$demo/model" "$run" "'Where is the boat?'"

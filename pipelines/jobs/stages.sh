@@ -36,6 +36,14 @@ start_stage() {
     stage_of[$!]=$name
 }
 
+# Within a trap, the shell leaves its dead children as zombies, which `kill -0` takes for alive.
+is_running() {
+    local line fields
+    read -r line <"/proc/$1/stat" || return
+    read -ra fields <<<"${line##*) }"
+    [[ ${fields[0]} != Z || ${fields[17]} != 1 ]] # its state, and how many threads are left
+}
+
 # Everything that a stage writes survives a kill, so stopping needs no courtesy. A reader may be
 # stuck in the kernel for minutes, and is not waited for.
 stop_stages() {
@@ -43,7 +51,7 @@ stop_stages() {
     ((${#stage_of[@]})) || return 0
     kill -KILL "${!stage_of[@]}" || true
     for pid in "${!stage_of[@]}"; do
-        while kill -0 "$pid" && ((tries++ < 150)); do pause 0.02; done
+        while is_running "$pid" && ((tries++ < 150)); do pause 0.02; done
     done
     stage_of=()
 } 2>/dev/null

@@ -10,3 +10,5 @@ leftovers+=("$out/lock")
 advertise "$out"
 advertise "$folder"
 run_stages "$folder"
+jq -cr 'if .settings.json then {out: .settings.out, traces: .datasets[0].rows} else .settings.out end' \
+    "$folder/run.json"

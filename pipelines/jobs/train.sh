@@ -3,6 +3,16 @@
 source "$(dirname "$0")/job.sh"
 source "$(dirname "$0")/supervise.sh"
 
+report_finished() {
+    trap finish EXIT
+    leftovers+=("$(setting .scratch)")
+    say "$folder has finished all its steps; there is nothing to do"
+    [[ -e $folder/finished ]] || return 0 # a rank may have no copy
+    in_foreground lazylora-restore "$folder"
+    [[ -z $(setting .settings.json) || ${OMPI_COMM_WORLD_RANK:-0} != 0 ]] ||
+        lazylora-status "$folder" --json | jq -c '.variants[] | del(.recent_losses)'
+}
+
 configure "$(basename "$0" .sh)" "$@" # resume.sh is this script too
 trap '' HUP PIPE # a closed terminal does not end a month's run
 unset LAZYLORA_FILLING
@@ -20,13 +30,16 @@ rm -rf "$folder/draft"
 mkdir -p "$folder/draft/logs"
 leftovers+=("$folder/draft")
 trap 'notify_refusal; finish' EXIT
+
+if [[ $(setting .from_folder) && -z $relay ]] && has_finished "$folder"; then
+    report_finished # without the model, whose disk may have gone
+    exit
+fi
 examine "$folder/draft"
 
 if has_finished "$folder"; then
     in_foreground lazylora-commit "$folder/draft" # only checks, since the draft has no layout
-    trap finish EXIT
-    say "$folder has finished all its steps; there is nothing to do"
-    [[ ! -e $folder/finished ]] || in_foreground lazylora-restore "$folder" # a rank may have no copy
+    report_finished
 else
     in_foreground lazylora-budget "$folder/draft"
     leftovers=("$sockets" "$folder/draft")

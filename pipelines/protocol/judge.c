@@ -72,10 +72,8 @@ static void print_file(const json_t *line)
         puts(", from too few tokens for an interval");
 }
 
-static void print_results(const struct job *job, const json_t *lines, const json_t *verdicts)
+static void print_lines(const json_t *lines, bool as_json)
 {
-    const bool as_json =
-        field_true(job->settings, "json") || (!isatty(STDOUT_FILENO) && !json_array_size(verdicts));
     for (size_t i = 0; i < json_array_size(lines); i++) {
         AUTO_FREE char *json =
             json_dumps(json_array_get(lines, i), JSON_COMPACT | JSON_REAL_PRECISION(12));
@@ -84,10 +82,24 @@ static void print_results(const struct job *job, const json_t *lines, const json
         else
             print_file(json_array_get(lines, i));
     }
-    for (size_t i = 0; !as_json && i < json_array_size(verdicts); i++) {
-        fputs(i ? "" : "\n", stdout);
-        verdict_print(json_array_get(verdicts, i));
+    fflush(stdout);
+}
+
+/* Prints the verdicts, and fails if a primary one is a miss. */
+static int pronounce(const json_t *verdicts, FILE *out)
+{
+    size_t primary = 0, missed = 0;
+    for (size_t i = 0; i < json_array_size(verdicts); i++) {
+        const json_t *verdict = json_array_get(verdicts, i);
+        fputs(i ? "" : "\n", out);
+        verdict_print(verdict, out);
+        primary += !field_true(verdict, "secondary");
+        missed += !field_true(verdict, "secondary") && !field_true(verdict, "passed");
     }
+    if (primary)
+        fprintf(out, "Verdict: %s; %zu of %zu primary criteria hold\n", missed ? "MISS" : "PASS",
+                primary - missed, primary);
+    return missed ? FAIL("the adapter does not meet the protocol") : STATUS_OK;
 }
 
 /* Misses are kept like passes, so that evidence shows every attempt. */
@@ -122,16 +134,7 @@ int judge_job(struct job *job)
     const char *run = field_text(job->settings, "adapter_run");
     if (run && keep_in_run(job, run, lines) != STATUS_OK)
         warning("this evaluation is not kept in its run: %s", error_message());
-    print_results(job, lines, verdicts);
-
-    size_t primary = 0, missed = 0;
-    for (size_t i = 0; i < json_array_size(verdicts); i++) {
-        const json_t *verdict = json_array_get(verdicts, i);
-        primary += !field_true(verdict, "secondary");
-        missed += !field_true(verdict, "secondary") && !field_true(verdict, "passed");
-    }
-    if (primary && !field_true(job->settings, "json"))
-        printf("Verdict: %s; %zu of %zu primary criteria hold\n", missed ? "MISS" : "PASS",
-               primary - missed, primary);
-    return missed ? FAIL("the adapter does not meet the protocol") : STATUS_OK;
+    const bool as_json = field_true(job->settings, "json") || !isatty(STDOUT_FILENO);
+    print_lines(lines, as_json);
+    return pronounce(verdicts, as_json ? stderr : stdout);
 }

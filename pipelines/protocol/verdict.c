@@ -49,18 +49,18 @@ json_t *verdict_of(const json_t *criterion, const json_t *measures)
     return verdict;
 }
 
-void verdict_print(const json_t *verdict)
+void verdict_print(const json_t *verdict, FILE *out)
 {
     const double base = field_real(verdict, "base"), adapted = field_real(verdict, "adapter");
-    printf("%s  %s%s: %s %s %g%s\n", field_true(verdict, "passed") ? "PASS" : "MISS",
-           field_text(verdict, "name"), field_true(verdict, "secondary") ? " (secondary)" : "",
-           field_text(verdict, "metric"), rule_named(field_text(verdict, "rule"))->words,
-           field_real(verdict, "amount"), field_true(verdict, "percent") ? "%" : "");
+    fprintf(out, "%s  %s%s: %s %s %g%s\n", field_true(verdict, "passed") ? "PASS" : "MISS",
+            field_text(verdict, "name"), field_true(verdict, "secondary") ? " (secondary)" : "",
+            field_text(verdict, "metric"), rule_named(field_text(verdict, "rule"))->words,
+            field_real(verdict, "amount"), field_true(verdict, "percent") ? "%" : "");
     if (!json_is_number(json_object_get(verdict, "adapter"))) {
-        puts("      the adapter's figure is not finite");
+        fputs("      the adapter's figure is not finite\n", out);
         return;
     }
-    printf("      %.4f to %.4f (%+.2f%%); the threshold is %.4f%s\n", base, adapted,
-           100 * (adapted - base) / base, field_real(verdict, "threshold"),
-           field_true(verdict, "within_noise") ? ", which lies within the 95% interval" : "");
+    fprintf(out, "      %.4f to %.4f (%+.2f%%); the threshold is %.4f%s\n", base, adapted,
+            100 * (adapted - base) / base, field_real(verdict, "threshold"),
+            field_true(verdict, "within_noise") ? ", which lies within the 95% interval" : "");
 }

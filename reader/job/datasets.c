@@ -164,6 +164,17 @@ static int check_variants_have_data(const struct job *job)
     return STATUS_OK;
 }
 
+static int add_held_out(struct job *job, json_t *paths, bool is_new)
+{
+    const size_t index = json_array_size(job->datasets);
+    TRY(add_dataset(job, paths, "held_out", DATA_EVALUATE));
+    AUTO_FREE char *path = job_dataset_path(job, index);
+    json_auto_t *facts = json_copy(json_array_get(job->datasets, index));
+    return is_new && field_size(facts, "label_tokens")
+               ? overlap_check(job, path, "--eval-data", facts)
+               : STATUS_OK;
+}
+
 static int add_datasets(struct job *job)
 {
     json_t *data = json_object_get(job->settings, "data"),
@@ -184,9 +195,10 @@ static int add_datasets(struct job *job)
     else
         TRY(check_variants_have_data(job));
     TRY(add_variants_data(job));
-    if (!json_object_get(job->root, "previous"))
+    const bool is_new = !json_object_get(job->root, "previous");
+    if (is_new)
         TRY(try_protocol(job, json_object_get(job->root, "protocol")));
-    return held_out ? add_dataset(job, held_out, "held_out", DATA_EVALUATE) : STATUS_OK;
+    return held_out ? add_held_out(job, held_out, is_new) : STATUS_OK;
 }
 
 int datasets_prepare(struct job *job)

@@ -6,8 +6,8 @@
 const struct flag TEXT_COMMAND_FLAGS[] = {
     {"model", FLAG_PATH, "DIR", "the folder with tiktoken.model and tokenizer_config.json",
      .environment = "LAZYLORA_MODEL_DIR", .required = true},
-    {"data", FLAG_PATH, "FILE", "a dataset, or - for standard input", .required = true,
-     .repeats = true},
+    {"data", FLAG_PATH, "FILE", "a dataset, or - for standard input", .piped = true,
+     .required = true, .repeats = true},
     {"threads", FLAG_INTEGER, "N", "threads that tokenize (default: all cores)", .least = 1},
     {0},
 };

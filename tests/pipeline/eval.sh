@@ -71,13 +71,16 @@ test_an_adapter_adds_no_reading() {
 test_a_protocol_gives_verdicts_and_refuses_changes() {
     lay_out_protocol
     train --lr 0.01 --protocol protocol.json
-    evaluate --adapter run/adapter --protocol protocol.json >verdict
+    evaluate --adapter run/adapter --protocol protocol.json >piped 2>verdict
     same "$(grep -Eo '^(PASS|MISS|Verdict: [A-Z]+)' verdict | xargs)" 'PASS PASS MISS MISS Verdict: PASS'
-    evaluate --run run --protocol protocol.json --json >lines
+    evaluate --adapter run --protocol protocol.json --json >lines
+    same "$(jq -c .verdicts piped)" "$(jq -c .verdicts lines)"
     holds 'map(.verdicts | map(.passed)) == [[true, false, false], [true]] and
         .[0].label_tokens < 300 and all(.share_in_training == 0)' lines
     same "$(jq -s 'map(select(.format == 1)) | length' run/evaluations/*.json)" 2
 
+    cp -r run other
+    refused 2 'belongs to the run .*other' evaluate --run run --adapter other/adapter --protocol protocol.json
     refused 2 'leave out --max-length' evaluate --run run --protocol protocol.json --max-length 9
     prose 6 >prose.txt
     refused 2 'prose.txt has changed' evaluate --run run --protocol protocol.json
@@ -96,8 +99,8 @@ test_a_miss_fails_and_training_text_is_pointed_out() {
     train --lr 0 --protocol protocol.json 2>warnings
     grep -q 'heldout.jsonl: 1 of its 9 passages also occur' warnings
     refused 1 'prose.txt: . of its . passages also occur' evaluate --run run --protocol protocol.json
-    grep -q '^MISS  answers' refused.out
-    grep -q '^Verdict: MISS; 1 of 2' refused.out
+    grep -q '^MISS  answers' refused.err
+    grep -q '^Verdict: MISS; 1 of 2' refused.err
 }
 
 test_a_protocol_is_refused_before_training_not_after() {

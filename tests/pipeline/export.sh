@@ -81,15 +81,16 @@ test_nothing_is_overwritten_and_the_model_is_never_written() {
 
 test_an_export_appears_whole_or_not_at_all() {
     (ulimit -f 20 && refused 1 'cannot write' export_case small peft)
-    [[ ! -e out && ! -e out.partial ]]
-    mkdir out out.partial
-    touch out.partial/from-a-killed-export
-    exec 3<out.partial
+    [[ ! -e out && ! -e out.lazylora-partial ]]
+    mkdir out out.lazylora-partial
+    touch out.lazylora-partial/from-a-killed-export
+    exec 3<out.lazylora-partial
     flock 3
     refused 2 'another export' export_case small peft
     exec 3<&-
+    mkdir out.partial # the user's
     export_case small peft
-    same "$(echo out* out/*)" 'out out/adapter_config.json out/adapter_model.safetensors'
+    same "$(echo out* out/*)" 'out out.partial out/adapter_config.json out/adapter_model.safetensors'
 }
 
 run_tests

@@ -69,6 +69,24 @@ test_traces_are_named_after_their_texts() {
     same "$(lazylora analyze single several/two --json | jq '[.shift[].tokens_changed] | add')" 0
 }
 
+test_new_traces_never_hide_among_earlier_ones() {
+    use_optimised_build
+    echo 'It was a dark night.' | tee a.txt b.txt >c.txt
+    trace=(lazylora trace --model "$DEMO/model")
+    for _ in 1 2; do
+        same "$("${trace[@]}" --data a.txt --out single)" "$PWD/single"
+        same "$("${trace[@]}" --data a.txt b.txt --out several --json 2>said | jq .traces)" 2
+        same "$(grep -c earlier said)" 0
+    done
+    refused 2 'already holds a trace' "${trace[@]}" --data a.txt b.txt --out single
+    refused 2 'already holds a folder of traces' "${trace[@]}" --data a.txt --out several
+    "${trace[@]}" --data a.txt c.txt --out several 2>said
+    grep -q 'keeps earlier traces .*several/b$' said
+    refused 2 'not named as a page' lazylora report single --out a.txt
+    refused 2 'one of the inputs' lazylora gradcheck --model "$DEMO/model" --data a.txt --out a.txt
+    refused 2 "cannot be '-'" "${trace[@]}" --data a.txt --out -
+}
+
 test_a_killed_run_has_the_traces_of_an_undisturbed_one() {
     train --steps 6 --trace --run calm
     start_held killed --steps 6 --trace

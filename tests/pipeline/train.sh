@@ -47,6 +47,25 @@ test_a_finished_run_needs_no_room_and_gets_its_adapter_back() {
     holds run/metrics.jsonl 'length == 2'
 }
 
+test_a_finished_run_prints_the_same_json_even_without_its_model() {
+    use_optimised_build
+    cp -r "$golden/model" model
+    local command=(lazylora train --model model --data "$golden/data.jsonl" --steps 1 --run run --json)
+    "${command[@]}" --eval-data "$golden/data.jsonl" 2>said | jq -S . >first
+    grep -q -- '--eval-data: .* also occur in the training data' said
+    "${command[@]}" --eval-data "$golden/data.jsonl" | jq -S . | cmp first -
+    rm -r model
+    lazylora resume run --json | jq -S . | cmp first -
+}
+
+test_the_plan_counts_the_one_reading_of_a_model_that_fits() {
+    use_case small
+    plan --max-read-rate 50K --steps 1 --json >plan.json
+    # shellcheck disable=SC2016  # jq's variable
+    holds plan.json '.[0] | .bytes_read_per_step == 0 and (.loading_seconds * 5e4 / $bytes | . > 0.6 and . < 2)' \
+        --argjson bytes "$(cat "$golden"/model/*.safetensors | wc -c)"
+}
+
 test_a_job_with_no_sweep_ends_whichever_stage_is_late() {
     use_optimised_build
     train run --steps 1

@@ -2,6 +2,7 @@
 
 #include "proto/base.h"
 #include "proto/dtype.h"
+#include "proto/files.h"
 #include "proto/folders.h"
 #include "tracer/run/results.h"
 #include "tracer/trace/manifest.h"
@@ -31,12 +32,44 @@ static char *processor_name(void)
     return text_printf("%s", name);
 }
 
+/* A trace hides any below it, and an older one beside the new would pass for one of them. */
+static int check_earlier_traces(const struct recorder *recorder)
+{
+    const char *out = field_text(recorder->job->settings, "out");
+    json_auto_t *earlier = json_array(), *replaced = json_object();
+    if (trace_find(out, earlier) != STATUS_OK)
+        return STATUS_OK;
+    AUTO_FREE char *records = text_printf("%s/" RECORDS_FILE, out);
+    if (file_exists(records) != (recorder->sources.rows == 1))
+        return REFUSE(
+            "%s already holds %s, and this job would write %s there; choose another --out", out,
+            file_exists(records) ? "a trace" : "a folder of traces",
+            file_exists(records) ? "several" : "a single one");
+    if (recorder->sources.rows == 1)
+        return STATUS_OK;
+    for (size_t row = 0; row < recorder->sources.rows; row++) {
+        AUTO_FREE char *name = sources_name(&recorder->sources, row);
+        json_object_set_new(replaced, name, json_true());
+    }
+    for (size_t i = 0; i < json_array_size(earlier); i++) {
+        const char *folder = json_string_value(json_array_get(earlier, i));
+        if (folder && !json_object_get(replaced, strrchr(folder, '/') + 1)) {
+            warning("%s keeps earlier traces beside the new ones, such as %s", out, folder);
+            break;
+        }
+    }
+    return STATUS_OK;
+}
+
 int recorder_open(struct recorder *recorder, const struct job *job,
                   const struct memory_gauge *memory)
 {
     *recorder = (struct recorder){.job = job, .memory = memory, .processor = processor_name()};
     TRY(spool_open(&recorder->spool, job->folder, &job->shape));
-    return job_trains(job) ? STATUS_OK : sources_open(&recorder->sources, job);
+    if (job_trains(job))
+        return STATUS_OK;
+    TRY(sources_open(&recorder->sources, job));
+    return check_earlier_traces(recorder);
 }
 
 void recorder_close(struct recorder *recorder, bool finished)
