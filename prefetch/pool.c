@@ -29,32 +29,62 @@ static struct slot *slot_at(const struct pool *pool, size_t index)
 /* Sweeps are cyclic, so what was used last is needed again latest, and is the cheapest to lose. */
 static double loss_if_evicted(const struct pool *pool, const struct slot *slot)
 {
-    if (slot->pins || slot->loading)
-        return INFINITY;
     const double worth = slot->upcoming ? UPCOMING_WORTH : slot->dense ? DENSE_WORTH : 1;
     return (double)slot->bytes * worth * (2 - (double)slot->released / (double)pool->clock);
+}
+
+static bool is_in_use(const struct slot *slot)
+{
+    return slot->pins || slot->loading;
 }
 
 /* The room that evicting placed[first] up to placed[end] would leave. */
 struct window {
     size_t first, end;
     size_t low, high;
+    size_t in_use;
     double loss;
 };
 
-static struct window window_from(const struct pool *pool, size_t first, size_t bytes)
+static size_t start_of(const struct pool *pool, size_t index)
 {
-    const struct slot *before = first ? slot_at(pool, first - 1) : NULL;
-    struct window window = {.first = first,
-                            .low = before ? before->offset + before->bytes : pool->first};
-    for (window.end = first; isfinite(window.loss); window.end++) {
-        const bool at_top = window.end == pool->placed_count;
-        window.high = at_top ? pool->end : slot_at(pool, window.end)->offset;
-        if (window.high - window.low >= bytes)
-            break;
-        window.loss += at_top ? INFINITY : loss_if_evicted(pool, slot_at(pool, window.end));
+    return index == pool->placed_count ? pool->end : slot_at(pool, index)->offset;
+}
+
+static void widen(const struct pool *pool, struct window *window)
+{
+    const struct slot *slot = slot_at(pool, window->end++);
+    window->high = start_of(pool, window->end);
+    window->in_use += is_in_use(slot);
+    window->loss += loss_if_evicted(pool, slot);
+}
+
+static void narrow(const struct pool *pool, struct window *window)
+{
+    const struct slot *slot = slot_at(pool, window->first++);
+    window->low = slot->offset + slot->bytes;
+    window->in_use -= is_in_use(slot);
+    window->loss = window->first == window->end ? 0 : window->loss - loss_if_evicted(pool, slot);
+}
+
+/* One pass, since a batch leaves thousands of small slices of the embedding. Of equal windows,
+   dense units take the lowest and experts the highest, which keeps large gaps whole. */
+static struct window cheapest_window(const struct pool *pool, const struct slot *slot)
+{
+    struct window best = {.loss = INFINITY};
+    struct window window = {.low = pool->first, .high = start_of(pool, 0)};
+    for (;;) {
+        const bool fits = window.high - window.low >= slot->bytes;
+        if (fits && !window.in_use &&
+            (slot->dense ? window.loss < best.loss : window.loss <= best.loss))
+            best = window;
+        if (fits && window.first < window.end)
+            narrow(pool, &window);
+        else if (window.end < pool->placed_count)
+            widen(pool, &window);
+        else
+            return best;
     }
-    return window;
 }
 
 /* Replaces placed[first] up to placed[end] by `vacancies` entries, for the caller to fill. */
@@ -72,15 +102,8 @@ static void evict(struct pool *pool, size_t first, size_t end, size_t vacancies)
 
 bool pool_place(struct pool *pool, uint32_t unit)
 {
-    /* Dense units grow from the bottom and experts from the top, which keeps large gaps whole. */
     struct slot *slot = &pool->slots[unit];
-    struct window best = {.loss = INFINITY};
-    for (size_t i = 0; i <= pool->placed_count && best.loss > 0; i++) {
-        const struct window window =
-            window_from(pool, slot->dense ? i : pool->placed_count - i, slot->bytes);
-        if (window.loss < best.loss)
-            best = window;
-    }
+    const struct window best = cheapest_window(pool, slot);
     if (!isfinite(best.loss))
         return false;
     evict(pool, best.first, best.end, 1);
@@ -99,7 +122,7 @@ void pool_unpin(struct pool *pool, uint32_t unit)
 void pool_forget(struct pool *pool, uint32_t unit)
 {
     const struct slot *slot = &pool->slots[unit];
-    for (size_t index = 0; slot->placed && !slot->pins && !slot->loading; index++)
+    for (size_t index = 0; slot->placed && !is_in_use(slot); index++)
         if (pool->placed[index] == unit)
             evict(pool, index, index + 1, 0);
 }

@@ -44,6 +44,18 @@ static const char *activations_of(const struct job *job)
                                                                         : "bf16";
 }
 
+/* Of the room that a run needs, by one that goes on. Its draft has a second copy of data/. */
+static double bytes_already_taken(const char *run)
+{
+    static const char *const FOLDERS[] = {"checkpoints", "adapter", "best", "variants", "data"};
+    double bytes = 0;
+    for (size_t i = 0; i < COUNT_OF(FOLDERS); i++) {
+        AUTO_FREE char *path = text_printf("%s/%s", run, FOLDERS[i]);
+        bytes += (double)folder_used_bytes(path);
+    }
+    return bytes;
+}
+
 /* Not so for --data when every variant has its own. */
 static bool is_trained_on(const struct job *job, size_t dataset)
 {
@@ -109,16 +121,14 @@ static void describe(const struct job *job, enum isa isa, struct budget *budget)
         budget->work.lowest_layer = 0;
     describe_data(budget);
 
-    /* A run that goes on has already taken some of the room that it needs. */
     const char *run =
         field_text(job->settings, "run") ? field_text(job->settings, "run") : job->scratch;
-    AUTO_FREE char *checkpoints = text_printf("%s/checkpoints", run);
+    const double taken = previous_layout(job) ? bytes_already_taken(run) : 0;
     budget->scratch_free =
         (double)(folder_free_bytes(scratch_place(job)) + folder_used_bytes(job->scratch));
-    budget->run_free = (double)(folder_free_bytes(run) + folder_used_bytes(checkpoints));
+    budget->run_free = (double)folder_free_bytes(run) + taken;
     if (budget->trains && folders_share_disk(run, scratch_place(job)))
-        budget->scratch_free +=
-            (double)folder_used_bytes(checkpoints) - demand_checkpoint_bytes(&budget->work);
+        budget->scratch_free += taken - demand_checkpoint_bytes(&budget->work);
 }
 
 static bool fits_scratch(struct budget *budget)

@@ -77,16 +77,42 @@ static int count_sequence(void *context, const uint32_t *ids, size_t count)
     return STATUS_OK;
 }
 
-static bool fill_fits(struct budget *fill, const struct budget *run, size_t tokens)
+static bool fill_fits(struct budget *fill, size_t tokens)
 {
     if (!fit_layout(fill, tokens, 0))
         return false;
     fill->scratch = demand_scratch(&fill->work, &fill->layout);
-    return fill->scratch.peak <= fill->scratch_free &&
-           fill->pool_bytes >= size_min(run->pool_bytes, fill->memory_bill.comfortable_pool);
+    return fill->scratch.peak <= fill->scratch_free;
 }
 
-/* The largest forward-only batch that leaves the disk as much room to run ahead as it can use. */
+/* The largest batch that leaves the disk as much room to run ahead as it can use. */
+static size_t largest_fill(struct budget *fill, const struct budget *run)
+{
+    size_t fitting = run->layout.longest;
+    size_t most = size_max(fitting, size_min(run->cache.missing_tokens, LARGEST_AUTO_BATCH));
+    while (fitting < most) {
+        const size_t middle = most - (most - fitting) / 2;
+        if (fill_fits(fill, middle) &&
+            fill->pool_bytes >= size_min(run->pool_bytes, fill->memory_bill.comfortable_pool))
+            fitting = middle;
+        else
+            most = middle - 1;
+    }
+    /* A sixteenth is spared, so that a resumed sweep still fits if a little less is free. */
+    return fitting >= size_min(run->cache.missing_tokens, LARGEST_AUTO_BATCH)
+               ? fitting
+               : size_max(run->layout.longest, fitting - fitting / 16);
+}
+
+/* The batch of a sweep that was stopped, or 0. With any other, that sweep would begin again. */
+static size_t interrupted_fill(const struct job *job)
+{
+    AUTO_FREE char *folder = text_printf("%s/fill", job->scratch);
+    const json_t *layout = json_object_get(json_object_get(job->root, "previous"), "layout");
+    return folder_is_vacant(folder) ? 0
+                                    : field_size(json_object_get(layout, "fill"), "sweep_tokens");
+}
+
 static struct budget choose_fill(const struct budget *run, double scratch_free)
 {
     struct budget fill = *run;
@@ -95,16 +121,10 @@ static struct budget choose_fill(const struct budget *run, double scratch_free)
     fill.scratch_free = scratch_free;
     fill.work.lowest_layer = fill.work.shape.layers;
     fill.work.fills_cache = true;
-    size_t fitting = run->layout.longest;
-    size_t most = size_max(fitting, size_min(run->cache.missing_tokens, LARGEST_AUTO_BATCH));
-    while (fitting < most) {
-        const size_t middle = most - (most - fitting) / 2;
-        if (fill_fits(&fill, run, middle))
-            fitting = middle;
-        else
-            most = middle - 1;
-    }
-    fill_fits(&fill, run, fitting);
+    size_t fitting = interrupted_fill(run->work.job);
+    if (fitting < run->layout.longest || !fill_fits(&fill, fitting))
+        fitting = largest_fill(&fill, run);
+    fill_fits(&fill, fitting);
     /* A sweep takes whole sequences, so on average half of one is left empty. */
     const size_t tokens = run->cache.missing_tokens;
     const double carried = fmax(1, (double)fitting - fill.work.typical_length / 2);

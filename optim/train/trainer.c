@@ -50,6 +50,12 @@ static int recover(struct trainer *trainer)
         const int status = open_step(trainer, steps[i], true);
         if (status == STATUS_OK || met_newer_format(trainer))
             return status;
+        /* The fault may be the disk's, and pass. Beginning again would replace the adapter. */
+        if (i + 1 == count && steps[0] > 1)
+            return FAIL("no checkpoint in %s/checkpoints is sound: %s. Check that disk and resume; "
+                        "or start a new run "
+                        "from its adapter; or remove that folder, to train from the beginning",
+                        trainer->job->folder, error_message());
         AUTO_FREE char *path = history_path(trainer->job->folder, steps[i]);
         AUTO_FREE char *text = text_printf("the checkpoint %s is damaged, so the run goes back to "
                                            "step %zu: %s",

@@ -29,8 +29,8 @@ cat <<UNIT
 Description=lazylora run $(basename "$run" | tr -cd '[:alnum:] ._-')
 
 [Service]
-# The model's disk may be mounted late.
-ExecStartPre=/bin/sh -c 'until ls -A "\$\$0" 2>/dev/null | grep -q .; do sleep 10; done' $(word "$(jq -r '.settings.model[0]' "$run/run.json")")
+# The run's disk may be mounted late. lazylora itself waits for the model's.
+ExecStartPre=/bin/sh -c 'until test -e "\$\$0"; do sleep 10; done' $(word "$run/run.json")
 TimeoutStartSec=infinity
 ExecStart=$BASH $(word "$(command -v lazylora)") resume $(word "$run") --supervise
 # lazylora restarts and stops its own stages, and a last --notify command may outlive it.

@@ -4,6 +4,7 @@
 #   disk --> reader <-- prefetch <-- compute <--> optim        every stage --> tracer
 
 declare -A stage_of=() # by pid
+lingering=()           # pids that outlived the last stop_stages
 PEER_LOST=3            # the status of a stage that only followed another
 NO_SUCH_COMMAND=127    # a mistyped --reader
 failure=               # what run_stages last failed of
@@ -48,10 +49,12 @@ is_running() {
 # stuck in the kernel for minutes, and is not waited for.
 stop_stages() {
     local pid tries=0
+    lingering=()
     ((${#stage_of[@]})) || return 0
     kill -KILL "${!stage_of[@]}" || true
     for pid in "${!stage_of[@]}"; do
         while is_running "$pid" && ((tries++ < 150)); do pause 0.02; done
+        ! is_running "$pid" || lingering+=("$pid")
     done
     stage_of=()
 } 2>/dev/null

@@ -1,17 +1,21 @@
 # shellcheck shell=bash
 # Runs a training run's stages, records why they failed, and with --supervise starts them again.
-# shellcheck disable=SC2154  # job.sh and stages.sh set folder, failure and stage_of
+# shellcheck disable=SC2154  # job.sh and stages.sh set folder, record, failure, stage_of and lingering
 
 FAILURES_TO_GIVE_UP=4 # at one place
 
-# notify EVENT MESSAGE: runs the --notify command as the tracer does, detached from the job.
-notify() {
-    local command log=$folder/logs/notify.log
-    command=$(setting .settings.notify)
-    [[ $command ]] || return 0
+# detached COMMAND: runs a user's shell command as the stages do, apart from the job.
+detached() {
+    local log=$folder/logs/notify.log
     : 2>/dev/null >>"$log" || log=/dev/null
-    LAZYLORA_EVENT=$1 LAZYLORA_MESSAGE=$2 LAZYLORA_RUN=$folder \
-        env --default-signal setsid -f sh -c "$command" </dev/null >>"$log" 2>&1 7>&- 8<&- 9<&- || true
+    env --default-signal setsid -f sh -c "$1" </dev/null >>"$log" 2>&1 7>&- 8<&- 9<&- || true
+}
+
+# notify EVENT MESSAGE
+notify() {
+    local command
+    command=$(setting .settings.notify)
+    [[ -z $command ]] || LAZYLORA_EVENT=$1 LAZYLORA_MESSAGE=$2 LAZYLORA_RUN=$folder detached "$command"
 }
 
 # For the EXIT trap of a run that is being prepared.
@@ -47,6 +51,7 @@ is_not_hung() {
 # attempt [CHECK]: one start of the stages. Leaves the first cause of a failure in $failure.
 attempt() {
     local status=0 cause=$folder/logs/failure.txt
+    renew_sockets
     # Room is kept for the message, since it may be that the disk is full.
     { : >"$cause" && fallocate --keep-size --length 8K "$cause"; } 2>/dev/null || true
     run_stages "$folder" "$@" || status=$?
@@ -65,15 +70,44 @@ last_finished_layer() {
         jq -Rnr '[inputs | fromjson?] | last | "\(.step) \(.phase) \(.layer)"'
 }
 
-# The reader waits for a disk that goes away, but refuses to start without it.
-wait_for_model() {
-    local model
-    model=$(setting '.settings.model[0]')
-    [[ $(ls -A "$model" 2>/dev/null) ]] && return
-    say "waiting for the disk with $model"
-    notify waiting "waiting for the disk with $model"
-    until [[ $(ls -A "$model" 2>/dev/null) ]]; do pause 1; done
+# Other copies may hold all that is needed.
+model_opens() {
+    mkdir -p "$folder/draft/logs" && cp "$record" "$folder/draft/run.json" &&
+        in_foreground lazylora-survey "$folder/draft" &>/dev/null
 }
+
+# The reader waits for a disk that goes away, but refuses to start without it.
+wait_for_disks() {
+    local disks absent disk awaited='' seconds command
+    mapfile -d '' disks < <(jq -j '.settings | (.model[], .trunk // empty) + "\u0000"' "$record")
+    command=$(setting .settings.on_disk_away)
+    for ((seconds = 0; ; seconds++)); do
+        absent=()
+        for disk in "${disks[@]}"; do [[ $(ls -A "$disk" 2>/dev/null) ]] || absent+=("$disk"); done
+        ((${#absent[@]})) || return 0
+        if [[ ${absent[*]} != "$awaited" ]] || ((seconds % 60 == 0)); then
+            model_opens && return
+            for disk in "${absent[@]}"; do
+                [[ -z $command ]] || LAZYLORA_DISK=$disk detached "$command"
+            done
+        fi
+        if [[ ${absent[*]} != "$awaited" ]]; then
+            awaited=${absent[*]}
+            say "waiting for the disk with $awaited"
+            notify waiting "waiting for the disk with $awaited"
+        fi
+        pause 1
+    done
+}
+
+# A reader that is stuck in the kernel keeps the old arena, and there may be no room for two.
+wait_for_lingering_stages() {
+    local pid
+    for pid in "${lingering[@]}"; do
+        ! is_running "$pid" || say "waiting for process $pid, which a disk has not let go"
+        while is_running "$pid"; do pause 1; done
+    done
+} 2>/dev/null
 
 train_once() {
     attempt && return
@@ -96,9 +130,9 @@ train_supervised() {
         notify crashed "$failure"
         say "restarting in $((2 ** (count - 1))) s"
         pause $((2 ** (count - 1)))
-        wait_for_model
+        wait_for_lingering_stages
+        wait_for_disks
         notify restarted "going on from the last finished layer"
-        renew_sockets
     done
     ((status == 2)) || failure="giving up after $count failures at one place: $failure"
     ((status == 2)) || say "$failure"

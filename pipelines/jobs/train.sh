@@ -35,6 +35,8 @@ if [[ $(setting .from_folder) && -z $relay ]] && has_finished "$folder"; then
     report_finished # without the model, whose disk may have gone
     exit
 fi
+# The service's command, at a boot that may mount disks late.
+[[ -z $(setting .from_folder) || $# != 2 || " $* " != *' --supervise '* ]] || wait_for_disks
 examine "$folder/draft"
 
 if has_finished "$folder"; then

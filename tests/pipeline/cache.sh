@@ -134,6 +134,20 @@ test_a_kill_while_filling_or_training_changes_nothing() {
     skips_frozen_layers run
 }
 
+test_a_fill_goes_on_with_a_little_less_memory_and_outlives_a_logout() {
+    use_optimised_build
+    private_sockets
+    local train=(lazylora train --model "$DEMO/model" --data "$DEMO/train.jsonl" --layers 3-3 --steps 80
+        --batch-tokens 256 --threads 1 --run run)
+    kill_after 2 fill "${train[@]}" --memory 60M --max-read-rate 2M
+    launch "${train[@]}" --memory 59.8M
+    await_layers 4 fill
+    rm -r sockets/*
+    await_end
+    same "$ended" 0
+    holds run/logs/fill.jsonl 'any(.step == 2) and (map(select(.step == 1 and .layer == 0)) | length == 1)'
+}
+
 test_a_kill_while_a_sequence_is_written_changes_nothing() {
     use_optimised_build
     train_top --run calm --no-cache

@@ -79,6 +79,25 @@ fill_a_real_disk() {
     cp -r run ..
 }
 
+# Leaves the run 100 kB more than its plan asks for, and has it go on after its last step.
+resume_on_a_tight_disk() {
+    set -e
+    local needed
+    needed=$(lazylora plan "$@" --json | jq '.scratch_bytes + .checkpoint_bytes + 1e5 | ceil')
+    mount -t tmpfs -o "size=$needed" none disk
+    lazylora train "$@" --run disk/run
+    rm disk/run/finished
+    lazylora resume disk/run
+}
+
+test_a_run_that_fitted_its_disk_still_fits_when_it_resumes() {
+    use_optimised_build
+    mkdir disk
+    unshare -rm mount -t tmpfs none disk || skip "a tmpfs cannot be mounted here"
+    unshare -rm bash -c "$(declare -f resume_on_a_tight_disk); resume_on_a_tight_disk \"\$@\"" bash \
+        --model "$CASES/small/model" --data "$CASES/small/data.jsonl" --steps 4 --batch-tokens 64
+}
+
 test_a_disk_that_really_fills_stops_the_run_and_it_resumes() {
     use_optimised_build
     mkdir disk

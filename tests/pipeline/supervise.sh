@@ -83,6 +83,26 @@ test_a_restart_waits_for_an_absent_disk() {
     stop_with TERM 143
 }
 
+test_a_restart_waits_for_just_the_disks_that_it_needs() {
+    copy_model first small
+    mkdir rest
+    mv first/model-00004* rest
+    ln -s rest second
+    ln -s "$MODEL" copy
+    MODEL=copy start_endless --supervise --model first second --on-disk-away 'mv away second'
+    rm copy
+    kill -KILL "$(stage_pid reader)"
+    heard '^restarted'
+    goes_on
+    stop_with TERM 143
+
+    mv second away
+    launch lazylora resume run --supervise
+    heard '^waiting: waiting for the disk with .*second'
+    goes_on
+    stop_with TERM 143
+}
+
 test_a_fault_that_repeats_is_given_up() {
     copy_model model small
     spoil "$(shard model 2)" 'o_proj.weight$'

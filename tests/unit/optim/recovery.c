@@ -99,12 +99,15 @@ Test(recovery, any_flipped_byte_sends_the_run_back_one_checkpoint)
     ends_as_if_undisturbed();
 }
 
-Test(recovery, with_every_checkpoint_damaged_it_begins_again)
+Test(recovery, with_every_checkpoint_damaged_it_begins_again_only_when_told)
 {
     bench_start("run", FLAGS " --keep 1");
     bench_train_to(3);
     cr_assert_eq(truncate(STEP(3, "optimizer.state"), 100), 0);
     cr_assert_eq(unlink(STEP(2, ADAPTER_MODEL_NAME)), 0);
+    FAILS_SAYING(bench_restart(), STATUS_FAILED, "no checkpoint");
+    cr_assert(files_equal(PUBLISHED, STEP(3, ADAPTER_MODEL_NAME)));
+    SUCCEEDS(folder_remove("run/checkpoints"));
     SUCCEEDS(bench_restart());
     cr_assert_eq(bench.trainer.steps_done, 0);
     ends_as_if_undisturbed();
