@@ -88,26 +88,12 @@ static int sample(int fd, const char *path, const struct tensor_entry *entry, ui
                                         : STATUS_OK;
 }
 
-static size_t float_bytes(const struct tensor_entry *entry)
+/* A model with an adapter merged in may differ from its base in a single matrix, or in all of a
+   layer's experts, for which the first stands. */
+static bool may_be_merged_into(const struct tensor_entry *entry)
 {
-    return entry->dtype == DTYPE_U8 ? 0 : entry->bytes;
-}
-
-/* A model with an adapter merged in differs only in some dense matrices. Each shard is sampled at
-   a spot of its own among them, so that over the layers every kind has its turn. */
-static int sample_dense(int fd, const char *path, const struct tensor_table *table,
-                        uint64_t *digest)
-{
-    uint64_t total = 0;
-    for (size_t i = 0; i < table->count; i++)
-        total += float_bytes(&table->entries[i]);
-    if (!total)
-        return STATUS_OK;
-    const struct tensor_entry *entry = table->entries;
-    uint64_t spot = *digest % total;
-    for (; spot >= float_bytes(entry); entry++)
-        spot -= float_bytes(entry);
-    return sample(fd, path, entry, entry->offset + spot, SAMPLE_BYTES, digest);
+    return entry->dtype != DTYPE_U8 && entry->axis_count == 2 && entry->bytes &&
+           (!strstr(entry->name, ".experts.") || strstr(entry->name, ".experts.0."));
 }
 
 static int hash_weights(int fd, const char *path, const struct tensor_table *table,
@@ -116,13 +102,17 @@ static int hash_weights(int fd, const char *path, const struct tensor_table *tab
     const bool is_small = table->file_bytes <= SMALL_SHARD_BYTES;
     for (size_t i = 0; i < table->count; i++) {
         const struct tensor_entry *entry = &table->entries[i];
-        if (is_small)
+        if (is_small) {
             TRY(sample(fd, path, entry, entry->offset, SMALL_SHARD_BYTES, digest));
-        else if (entry->offset + entry->bytes == table->file_bytes) /* a download ends here */
+            continue;
+        }
+        if (may_be_merged_into(entry))
+            TRY(sample(fd, path, entry, entry->offset, SAMPLE_BYTES, digest));
+        if (entry->offset + entry->bytes == table->file_bytes) /* a download ends here */
             TRY(sample(fd, path, entry, table->file_bytes - size_min(entry->bytes, SAMPLE_BYTES),
                        SAMPLE_BYTES, digest));
     }
-    return is_small ? STATUS_OK : sample_dense(fd, path, table, digest);
+    return STATUS_OK;
 }
 
 static int cannot_open(const char *path)

@@ -39,6 +39,26 @@ static int check_attention_mask(const json_t *mask, const struct sequence *ids)
     return STATUS_OK;
 }
 
+/* TRL's masks, with a 1 for each token that is trained. */
+static int apply_loss_mask(struct row *row, json_t *members, const char *key)
+{
+    json_t *mask = NULL;
+    TRY(members_take_list(&row->reading, members, key, &mask));
+    if (mask && json_array_size(mask) != row->ids.length)
+        return REFUSE("field '%s' has %zu entries for %zu input_ids; give one for each", key,
+                      json_array_size(mask), row->ids.length);
+    for (size_t i = 0; i < json_array_size(mask); i++) {
+        const json_t *entry = json_array_get(mask, i);
+        double trained = json_is_true(entry);
+        if (!json_is_boolean(entry) &&
+            (!value_number(entry, &trained) || (trained != 0 && trained != 1)))
+            return REFUSE("field '%s': entry %zu is neither 0 nor 1; mend it", key, i + 1);
+        if (trained == 0)
+            row->ids.labels[i] = LABEL_MASKED;
+    }
+    return STATUS_OK;
+}
+
 static int read_ids(struct row *row, json_t *members, const char *key, const char *answer_key)
 {
     (void)answer_key;
@@ -62,6 +82,12 @@ static int read_ids(struct row *row, json_t *members, const char *key, const cha
     }
     if (!labels)
         sequence_train_from(&row->ids, 1);
+    if (!labels && !value_is_empty(json_object_get(members, "loss_mask")))
+        return REFUSE(
+            "field 'loss_mask' is shifted by some tools and not by others; give 'labels', "
+            "or if it is not shifted, name it 'completion_mask'");
+    TRY(apply_loss_mask(row, members, "completion_mask"));
+    TRY(apply_loss_mask(row, members, "assistant_masks"));
     return check_attention_mask(mask, &row->ids);
 }
 
@@ -100,13 +126,24 @@ static int read_instruction(struct row *row, json_t *members, const char *key,
     return STATUS_OK;
 }
 
-/* One turn of text, or a list of messages. */
-static int read_side(struct row *row, json_t *members, const char *key, enum chat_role role)
+/* Whether a text spells a list of messages, as a table's cell must. */
+static bool spells_messages(const json_t *value)
 {
-    if (json_is_array(json_object_get(members, key)))
-        return conversation_add_list(&row->chat, &row->reading,
-                                     members_take(&row->reading, members, key), key,
-                                     role == ROLE_ASSISTANT);
+    const struct span text = span_trim(value_text(value));
+    return span_starts(text, "[") && span_starts(span_trim(span_after(text, 1)), "{") &&
+           memmem(text.data, text.length, "role", strlen("role")) &&
+           memmem(text.data, text.length, "content", strlen("content"));
+}
+
+/* One turn of text, or a list of messages. */
+static int read_side(struct row *row, json_t *members, const char *key, enum chat_role role,
+                     bool is_spelled)
+{
+    if (is_spelled || json_is_array(json_object_get(members, key))) {
+        json_t *list = NULL;
+        TRY(members_take_list(&row->reading, members, key, &list));
+        return conversation_add_list(&row->chat, &row->reading, list, key, role == ROLE_ASSISTANT);
+    }
     struct span text;
     TRY(members_take_text(&row->reading, members, key, &text));
     conversation_add_text(&row->chat, role, text);
@@ -115,8 +152,11 @@ static int read_side(struct row *row, json_t *members, const char *key, enum cha
 
 static int read_pair(struct row *row, json_t *members, const char *key, const char *answer_key)
 {
-    TRY(read_side(row, members, key, ROLE_USER));
-    return answer_key ? read_side(row, members, answer_key, ROLE_ASSISTANT) : STATUS_OK;
+    /* One side alone may well be text about messages. */
+    const bool is_spelled = answer_key && spells_messages(json_object_get(members, key)) &&
+                            spells_messages(json_object_get(members, answer_key));
+    TRY(read_side(row, members, key, ROLE_USER, is_spelled));
+    return answer_key ? read_side(row, members, answer_key, ROLE_ASSISTANT, is_spelled) : STATUS_OK;
 }
 
 /* In order of precedence. */
@@ -217,11 +257,24 @@ static int complete_chat(struct row *row, json_t *members)
     return conversation_set_tools(&row->chat, &row->reading, tools);
 }
 
+/* So that the row has the same shape when it is read without --columns. */
+static void set_other_shapes_aside(json_t *members, const struct shape *chosen)
+{
+    for (const struct shape *shape = SHAPES; shape < chosen; shape++) {
+        AUTO_FREE char *aside = text_printf("%s (replaced)", shape->key);
+        json_object_set(members, aside, json_object_get(members, shape->key));
+        json_object_del(members, shape->key);
+    }
+}
+
 int row_read(const json_t *object, const struct row_rules *rules, struct row *row)
 {
     json_t *members = NULL;
     TRY(members_open(&row->reading, object, "a row", &members));
     const bool renamed = columns_apply(rules->columns, members);
+    const struct shape *shape = shape_of(members, renamed ? rules->columns : NULL);
+    if (rules->keep_json && renamed && shape)
+        set_other_shapes_aside(members, shape);
     if (rules->keep_json)
         value_write(members, VALUE_COMPACT, &row->json);
     if (rules->only_text) {
@@ -230,7 +283,6 @@ int row_read(const json_t *object, const struct row_rules *rules, struct row *ro
             return REFUSE("field 'text' is missing; name another with --columns text=NAME");
         return read_text(row, members, "text", NULL);
     }
-    const struct shape *shape = shape_of(members, renamed ? rules->columns : NULL);
     if (!shape)
         return row_refuse_shape(members, "fields");
     const char *answer_key = answer_key_of(shape, members);

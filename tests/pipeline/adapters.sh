@@ -76,4 +76,14 @@ test_bad_targets_and_adapters_are_refused_before_a_run_exists() {
     [[ ! -e run/run.json ]]
 }
 
+test_a_merged_model_of_large_shards_refuses_the_trunk_of_its_base() {
+    use_optimised_build
+    lazylora synth --out base --layers 2 --experts 768
+    echo 'It was a dark night.' >text.txt
+    lazylora train --model base --data text.txt --run run --steps 2 --lr 0.03 --targets o_proj --layers 1-1
+    lazylora export --model base --adapter run --format merged --out merged
+    lazylora trunk --model base --out trunk
+    refused 2 'trunk from another model' lazylora eval --model merged --trunk trunk --data text.txt
+}
+
 run_tests

@@ -58,4 +58,11 @@ test_a_refusal_leaves_nothing_and_overwrites_nothing() {
     refused 2 'not an empty folder' split_into sets --data rows.jsonl
 }
 
+test_columns_that_were_chosen_stay_chosen() {
+    jq -nc 'range(5) | {instruction: "raw \(.)", output: "raw", q: "soru \(.)", a: "cevap"}' >rows.jsonl
+    local flags=(--model "$DEMO/model" --data rows.jsonl --columns 'prompt=q,completion=a')
+    lazylora split "${flags[@]}" --out sets
+    same "$(lazylora tokenize --model "$DEMO/model" --data sets/*.jsonl | sort)" "$(lazylora tokenize "${flags[@]}" | sort)"
+}
+
 run_tests

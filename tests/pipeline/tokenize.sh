@@ -192,4 +192,23 @@ test_show_lets_no_control_character_reach_the_terminal() {
     same "$(shown '{"text": "\u001b[2J\u009b"}')" '[BOS]⟦\x1b[2J\x9b[EOS]⟧'
 }
 
+test_loss_masks_of_other_trainers_are_honoured_or_refused() {
+    for mask in '"completion_mask": [0, 0, 1, 1]' '"assistant_masks": [false, false, true, true]'; do
+        same "$(row "{\"input_ids\": [5, 6, 7, 8], $mask}" | jq -c .labels)" '[-100,-100,7,8]'
+    done
+    refused 2 'neither 0 nor 1' row '{"input_ids": [5, 6], "completion_mask": [0, 0.5]}'
+    refused 2 '1 entries for 2' row '{"input_ids": [5, 6], "completion_mask": [1]}'
+    refused 2 'shifted by some tools' row '{"input_ids": [5, 6], "loss_mask": [0, 1]}'
+}
+
+test_other_spellings_give_the_same_tokens() {
+    local plain call='{"messages": [{"role": "assistant", "tool_calls": [{"name": "f", "KEY": {"a": 1}}]}]}'
+    plain=$(row '{"prompt": "hi", "completion": "yo"}')
+    same "$(row $'| prompt | completion |\n|---|:-:|\n| hi | yo |')" "$plain"
+    jq -nr '["prompt", "completion"], ([[{role: "user", content: "hi"}], [{role: "assistant", content: "yo"}]]
+        | map(tojson)) | @csv' >lists.csv
+    same "$(tokenize --data lists.csv)" "$plain"
+    same "$(row "${call/KEY/parameters}")" "$(row "${call/KEY/arguments}")"
+}
+
 run_tests

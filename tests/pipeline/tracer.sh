@@ -84,6 +84,11 @@ test_new_traces_never_hide_among_earlier_ones() {
     grep -q 'keeps earlier traces .*several/b$' said
     refused 2 'not named as a page' lazylora report single --out a.txt
     refused 2 'one of the inputs' lazylora gradcheck --model "$DEMO/model" --data a.txt --out a.txt
+    mkdir summed && touch summed/SHA256SUMS
+    refused 2 'files with a SHA256SUMS' "${trace[@]}" --data a.txt --out summed
+    cp -r "$ROOT/tests/samples/run-v1" run
+    refused 2 'holds a run' "${trace[@]}" --data a.txt --out run
+    refused 2 'belongs to a run' lazylora generate --model "$DEMO/model" --prompt a --log run/metrics.jsonl
     refused 2 "cannot be '-'" "${trace[@]}" --data a.txt --out -
 }
 

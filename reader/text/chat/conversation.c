@@ -114,7 +114,9 @@ static int read_call(struct reading *reading, const json_t *object, struct call 
     TRY(members_take_text(reading, members, "name", &call->name));
     if (call->name.length == 0)
         return REFUSE("a tool call has no 'name'; add it");
-    TRY(read_arguments(reading, members_take(reading, members, "arguments"), call));
+    const char *key =
+        json_object_get(members, "arguments") ? "arguments" : "parameters"; /* Llama's */
+    TRY(read_arguments(reading, members_take(reading, members, key), call));
     return members_finish(reading, members, "call.");
 }
 

@@ -192,6 +192,16 @@ static bool is_padded(struct span text, char delimiter)
     return cells_used(exact) > 1;
 }
 
+/* The line under a Markdown table's header. */
+static bool is_markdown_rule(struct span line)
+{
+    for (size_t i = 0; i < line.length; i++)
+        if (!strchr("|-: \t\n", line.data[i]))
+            return false;
+    return line.length > 0 && memchr(line.data, '|', line.length) &&
+           memchr(line.data, '-', line.length);
+}
+
 /* Excel's "sep=;" line. */
 static bool take_separator_line(struct span *text, char *delimiter)
 {
@@ -227,6 +237,8 @@ int table_open(struct input *input, const struct row_rules *rules, bool is_table
         warning("%s: the header is on line %zu; what stands above it is not used",
                 input_name(input), found.lines_above + 1);
     const char delimiter = found.dialect.delimiter;
+    if (delimiter == '|' && is_markdown_rule(span_line(found.body)))
+        found.body = span_after(found.body, span_line(found.body).length);
     (*table)->dialect.padded = is_padded(header, delimiter) && is_padded(found.body, delimiter);
     if ((*table)->dialect.padded)
         warning("%s has a space after each delimiter; spaces around unquoted cells are not used",
