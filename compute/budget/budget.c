@@ -4,11 +4,13 @@
 #include "compute/budget/caching.h"
 #include "compute/budget/division.h"
 #include "compute/budget/fit.h"
+#include "compute/budget/machine.h"
 #include "compute/device/offload.h"
 #include "compute/kernels/product.h"
 #include "proto/base.h"
 #include "proto/folders.h"
 #include "proto/quantity.h"
+#include "proto/ranks.h"
 #include "proto/schedule.h"
 
 #include <math.h>
@@ -103,6 +105,11 @@ static const char *scratch_place(const struct job *job)
                : job->scratch;
 }
 
+static size_t own_free_memory(void)
+{
+    return machine_free_memory("") / ranks_on_this_machine();
+}
+
 static void describe(const struct job *job, enum isa isa, struct budget *budget)
 {
     *budget = (struct budget){
@@ -110,7 +117,7 @@ static void describe(const struct job *job, enum isa isa, struct budget *budget)
     budget->share = 1;
     budget->trains = job_trains(job) || text_equal(job->command, "plan");
     budget->memory = field_size(job->settings, "memory") ? field_size(job->settings, "memory")
-                                                         : memory_available();
+                                                         : own_free_memory() / 5 * 4;
     budget->deepest = bench_part(job) ? bench_deep_shape(&job->shape) : job->shape;
     budget->copies = budget->trains ? job->adapter_count : job_compared_models(job);
     budget->work.halves_activations = text_equal(activations_of(job), "bf16");
@@ -199,13 +206,43 @@ static size_t automatic_batch(struct budget *budget, size_t most)
 static int refuse_memory(const struct budget *budget)
 {
     const size_t least = divide_up(fit_least_memory(budget), 1000000);
+    struct budget alone = *budget;
+    alone.layout.threads = 1;
     return REFUSE("%s of memory is too little for %zu tokens a sweep in sequences of up to %zu; "
                   "the least that would do is --memory %zuM%s",
                   quantity_bytes((double)budget->memory).text, budget->layout.sweep_tokens,
                   budget->layout.longest, least,
-                  previous_layout(budget->work.job) ? ""
-                  : budget->work.generated_tokens   ? ", or lower --max-tokens"
-                                                    : ", or lower --batch-tokens or --max-length");
+                  fit_pool(&alone)                    ? ", or fewer --threads"
+                  : previous_layout(budget->work.job) ? ""
+                  : budget->work.generated_tokens     ? ", or lower --max-tokens"
+                                                  : ", or lower --batch-tokens or --max-length");
+}
+
+/* A run's chunks are fixed, so an automatic ceiling gives up its margin before it refuses them. */
+static int keep_layout(struct budget *budget)
+{
+    const struct job *job = budget->work.job;
+    TRY(layout_from_json(previous_layout(job), &budget->layout));
+    budget->layout.threads = field_size(job->settings, "threads");
+    if (!fit_pool(budget) && !field_size(job->settings, "memory"))
+        budget->memory = size_min(fit_least_memory(budget), own_free_memory());
+    return fit_pool(budget) ? STATUS_OK : refuse_memory(budget);
+}
+
+/* Held-out rows ride along as far as that slows no step; the rest get sweeps of their own. */
+static void add_riders(struct budget *budget, size_t batch)
+{
+    const size_t least_pool = size_min(budget->pool_bytes, budget->memory_bill.comfortable_pool);
+    for (size_t riding = size_min(budget->held_out_tokens, size_max(batch, SMALLEST_AUTO_BATCH));
+         riding >= size_max(1, budget->longest_held_out); riding /= 2) {
+        struct budget trial = *budget;
+        if (fit_layout(&trial, batch, riding) && fits_scratch(&trial) &&
+            trial.pool_bytes >= least_pool &&
+            trial.layout.chunk_tokens >= size_min(budget->layout.chunk_tokens, EFFICIENT_CHUNK)) {
+            *budget = trial;
+            return;
+        }
+    }
 }
 
 static int choose_layout(struct budget *budget)
@@ -214,11 +251,8 @@ static int choose_layout(struct budget *budget)
     bool kept = false;
     if (previous_layout(job))
         TRY(division_recall(budget, &kept));
-    if (kept) {
-        TRY(layout_from_json(previous_layout(job), &budget->layout));
-        budget->layout.threads = field_size(job->settings, "threads");
-        return fit_pool(budget) ? STATUS_OK : refuse_memory(budget);
-    }
+    if (kept)
+        return keep_layout(budget);
     const bool is_one_batch =
         text_equal(job->command, "dump") || text_equal(job->command, "gradcheck");
     size_t batch = is_one_batch ? budget->data_tokens : field_size(job->settings, "batch_tokens");
@@ -226,12 +260,22 @@ static int choose_layout(struct budget *budget)
     const size_t most = batch ? 0 : largest_useful_batch(budget);
     batch = batch ? batch : automatic_batch(budget, most);
     TRY(division_make(budget, &batch, most));
-    /* Held-out rows ride along as far as there is room; the rest get sweeps of their own. */
-    for (size_t riding = size_min(budget->held_out_tokens, size_max(batch, SMALLEST_AUTO_BATCH));
-         riding >= size_max(1, budget->longest_held_out); riding /= 2)
-        if (fit_layout(budget, batch, riding) && fits_scratch(budget))
-            return STATUS_OK;
-    return fit_layout(budget, batch, 0) ? STATUS_OK : refuse_memory(budget);
+    if (!fit_layout(budget, batch, 0))
+        return refuse_memory(budget);
+    add_riders(budget, batch);
+    return STATUS_OK;
+}
+
+static void warn_of_scratch_in_memory(const struct budget *budget)
+{
+    const char *place = scratch_place(budget->work.job);
+    const size_t own =
+        fit_least_memory(budget) - budget->memory_bill.least_pool + budget->pool_bytes;
+    if (machine_keeps_in_memory(place) &&
+        budget->scratch.peak + (double)own > (double)own_free_memory())
+        warning("%s is kept in RAM, which has no room for %s of scratch beside --memory; choose a "
+                "--scratch on a disk",
+                place, quantity_bytes(budget->scratch.peak).text);
 }
 
 static int check_disks(struct budget *budget)
@@ -346,6 +390,7 @@ int budget_job(struct job *job, struct budget *budget)
 
     TRY(choose_layout(budget));
     TRY(check_disks(budget));
+    warn_of_scratch_in_memory(budget);
     TRY(count_steps(budget));
     budget->time = time_of(budget);
     record(job, budget, isa);

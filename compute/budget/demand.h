@@ -15,6 +15,7 @@ struct workload {
     unsigned rounding;
     size_t device_host_bytes;
     double typical_length;                        /* of a sequence */
+    double past_length;                           /* tokens before a generated one */
     double label_share;                           /* of tokens */
     size_t generated_sequences, generated_tokens; /* answers, and the most in each */
 };

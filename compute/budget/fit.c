@@ -4,31 +4,7 @@
 #include "proto/base.h"
 #include "proto/shares.h"
 
-#include <stdio.h>
-
-/* Products gain little beyond the largest chunk, and lose speed below the efficient one. */
-enum { LARGEST_CHUNK = 1024, EFFICIENT_CHUNK = 256, SMALLEST_CHUNK = 32, STATE_SEQUENCES = 8 };
-
-static size_t number_in(const char *path, const char *label)
-{
-    FILE *file = fopen(path, "re");
-    char line[256];
-    size_t value = 0;
-    while (file && !value && fgets(line, sizeof line, file))
-        if (strncmp(line, label, strlen(label)) == 0)
-            value = strtoull(line + strlen(label), NULL, 10);
-    if (file)
-        fclose(file);
-    return value;
-}
-
-size_t memory_available(void)
-{
-    size_t available = 1024 * number_in("/proc/meminfo", "MemAvailable:");
-    const size_t limit = number_in("/sys/fs/cgroup/memory.max", "");
-    available = limit ? size_min(available, limit) : available;
-    return available / 5 * 4 / ranks_on_this_machine();
-}
+enum { STATE_SEQUENCES = 8 };
 
 static size_t beside_pool(const struct memory_bill *bill)
 {
@@ -111,7 +87,7 @@ bool fit_layout(struct budget *budget, size_t batch_tokens, size_t riding_tokens
         layout->rank = size_max(layout->rank, job->adapters[i].rank);
     if (!choose_chunk(budget))
         return false;
-    if (!field_size(job->settings, "chunk_tokens"))
+    if (!field_size(job->settings, "chunk_tokens") || !field_size(job->settings, "head_rows"))
         widen_head(&budget->deepest, layout);
     return true;
 }

@@ -176,6 +176,7 @@ void summary_print_time(const struct budget *budget, FILE *out)
         return;
     }
     work.label_share = 1;
+    work.past_length = work.typical_length + (double)later / 2;
     const struct time_bill token =
         demand_time(&work, &budget->speeds, (double)work.generated_sequences, budget->pool_bytes);
     fprintf(out, "The first token takes about %s and each further one %s: %s for %zu tokens\n",

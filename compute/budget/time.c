@@ -52,7 +52,11 @@ static double mixing_seconds(const struct estimate *self, size_t layer, bool bac
     const double operations = shape->is_kda[layer]
                                   ? state * (backward ? KDA_BACKWARD : KDA_FORWARD)
                                   : pairs * (backward ? MLA_BACKWARD : MLA_FORWARD);
-    return self->tokens * operations / self->speeds->processor_flops;
+    /* For each generated token, MLA expands all earlier keys again. */
+    const double expanding =
+        2 * self->work->past_length * parameters(shape, layer, ROLE_KV_B, ROLE_KV_B);
+    return self->tokens *
+           (operations / self->speeds->processor_flops + expanding / self->speeds->dense_flops);
 }
 
 /* `alone` is arithmetic that needs no expert; `beside` can go on while they are read. */

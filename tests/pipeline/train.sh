@@ -66,6 +66,18 @@ test_the_plan_counts_the_one_reading_of_a_model_that_fits() {
         --argjson bytes "$(cat "$golden"/model/*.safetensors | wc -c)"
 }
 
+test_held_out_rows_never_shrink_the_chunks_of_every_step() {
+    use_optimised_build
+    local flags=(--model "$DEMO/model" --data "$DEMO/train.jsonl" --threads 1 --batch-tokens 4096 --json) least
+    least=$(least_memory lazylora plan "${flags[@]}")
+    for memory in $(seq "${least%M}" 2 $((${least%M} + 16))); do
+        lazylora plan "${flags[@]}" --memory "${memory}M" >both
+        lazylora plan "${flags[@]}" --memory "${memory}M" --eval-data "$DEMO/train.jsonl" >>both
+        holds both '.[1].chunk_tokens >= ([.[0].chunk_tokens, 256] | min)'
+    done
+    holds both '.[1].sweep_tokens > .[0].sweep_tokens'
+}
+
 test_a_job_with_no_sweep_ends_whichever_stage_is_late() {
     use_optimised_build
     train run --steps 1
