@@ -18,6 +18,7 @@ create_user() {
     chroot "$root" useradd --create-home --shell /bin/bash newcomer
     echo 'newcomer ALL=(ALL) NOPASSWD: ALL' >"$root/etc/sudoers.d/newcomer"
     echo "127.0.0.1 localhost $(uname -n)" >>"$root/etc/hosts"
+    ln -sf ../proc/self/mounts "$root/etc/mtab" # as a boot would
     [[ -e $root/dev/fuse ]] || mknod -m 666 "$root/dev/fuse" c 10 229
 }
 

@@ -6,7 +6,6 @@ cd "$(dirname "$0")/.." || exit
 BUILD=$(realpath "$1")
 export BUILD
 export ASAN_OPTIONS=abort_on_error=1 UBSAN_OPTIONS=print_stacktrace=1
-export LSAN_OPTIONS="suppressions='$PWD/tests/leaks.supp':print_suppressions=0"
 logs=$(mktemp -d)
 trap 'rm -rf "$logs"' EXIT
 
@@ -14,7 +13,8 @@ trap 'rm -rf "$logs"' EXIT
 run_suite() {
     local suite=$1 log=$logs/${1//\//-} started=$SECONDS
     if [[ $suite == unit/* ]]; then
-        timeout 600 "$BUILD/sanitized/units/${suite#unit/}" -j1 --tap=- >"$log" 2>&1
+        # Through a pipe, since Criterion would truncate a file, and any sanitizer's report in it.
+        timeout 600 "$BUILD/sanitized/units/${suite#unit/}" -j1 --tap=- 2>&1 | cat >"$log"
     else
         timeout 600 bash "tests/$suite.sh" >"$log" 2>&1
     fi || echo "not ok $suite ended with status $?" >>"$log"

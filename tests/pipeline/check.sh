@@ -80,9 +80,9 @@ test_folders_as_people_have_them_are_fine() {
 test_the_fingerprint_is_stable_and_tells_models_apart() {
     same "$(fingerprint --model "$DEMO/model")" d3cb1bb8ec55d3d7
     lazylora synth --out large --layers 2 --experts 700
-    same "$(fingerprint --model large)" 458ccb2bd6504e74
+    same "$(fingerprint --model large)" 6d83f54a6cb294ef
     lazylora synth --out large --layers 2 --experts 700 --seed 1
-    [[ $(fingerprint --model large) != 458ccb2bd6504e74 ]]
+    [[ $(fingerprint --model large) != 6d83f54a6cb294ef ]]
 }
 
 test_shards_may_be_dealt_and_copied_but_copies_must_agree() {

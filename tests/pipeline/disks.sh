@@ -26,6 +26,7 @@ retries() { jq -s 'map(.read_retries) | add' run/metrics.jsonl; }
 # mount_disk FLAG...: the model at ./disk, which misbehaves once the stages have started.
 mount_disk() {
     mkdir -p disk
+    ((EUID == 0)) || [[ -e /etc/mtab ]] || skip "FUSE cannot unmount without /etc/mtab"
     faulty_disk --source "$MODEL" --when run/sockets "$@" disk || skip "FUSE cannot mount here"
     trap 'fusermount3 -uz disk' EXIT
 }

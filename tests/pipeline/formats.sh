@@ -41,7 +41,8 @@ test_a_run_that_was_killed_in_a_backward_repeats_no_layer() {
 }
 
 test_a_stored_adapter_gives_its_recorded_loss() {
-    local best=$SAMPLES/run-v1-mid-step/best
+    local best=best
+    cp -r "$SAMPLES/run-v1-mid-step/best" .
     take run-v1 run
     lazylora eval "${inputs[@]}" --adapter "$best" --precision fp32 --run run >line.json
     holds line.json '.[0].adapter.loss - $best[0].loss | fabs < 1e-4' --slurpfile best "$best/best.json"

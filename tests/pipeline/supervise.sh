@@ -34,6 +34,7 @@ stop_with() {
 test_a_refusal_while_preparing_is_told_once() {
     "${TRAIN[@]}" --model "$MODEL" --steps 1
     heard '^finished: '
+    rm run/finished
     refused 2 'absent' lazylora resume run --model absent
     heard "^failed: cannot open the model's folder .*absent"
     same "$(grep -c ^failed run/heard)" 1

@@ -150,6 +150,7 @@ test_changes_are_refused_by_name() {
     cp "$golden/data.jsonl" rows.jsonl
     inputs=(--model model --data rows.jsonl)
     train run --steps 2 --lr 0.001
+    rm run/finished
     cp -r run before
     refused 2 '--lr at 0.001, not 0.002' train run --steps 2 --lr 0.002
     refused 2 '--lr at 0.001, not 0.0005' train run --steps 2

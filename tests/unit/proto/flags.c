@@ -9,7 +9,8 @@
 TestSuite(flags, .timeout = 60);
 
 static const struct flag FLAGS[] = {
-    {"data", FLAG_PATH, "FILE", "", .environment = "TEST_DATA", .required = true, .repeats = true},
+    {"data", FLAG_PATH, "FILE", "", .environment = "TEST_DATA", .required = true, .repeats = true,
+     .piped = true},
     {"max-steps", FLAG_INTEGER, "N|auto", "", .fallback = "3", .least = 1, .most = 9},
     {"rate", FLAG_REAL, "X", .help = ""},
     {"memory", FLAG_SIZE, "SIZE", .help = ""},
