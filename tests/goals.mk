@@ -24,6 +24,5 @@ coverage:
 races:
 	@pipelines/setup.sh build test
 	@$(COMPILE) BUILD=$(BUILD)/races $(BUILD)/races/tools/match
-	@$(COMPILE) BUILD=$(BUILD)/races/sanitized SANITIZE=thread programs \
-		$(BUILD)/races/sanitized/units/compute $(BUILD)/races/sanitized/units/reader
+	@$(COMPILE) BUILD=$(BUILD)/races/sanitized SANITIZE=thread programs
 	@BUILD=$(abspath $(BUILD)/races) tests/races.sh

@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Everything that has threads, for a build with ThreadSanitizer. Any report fails its test.
+# These are whole jobs, because Criterion maps memory where ThreadSanitizer forbids it.
 source "$(dirname "$0")/harness.sh"
 source "$ROOT/tests/jobs.sh"
 
@@ -11,13 +12,16 @@ watched() {
     return $status
 }
 
-units() { (cd "$ROOT" && "$BUILD/sanitized/units/$1" -j1 --filter "@($2)/*"); }
-
-test_the_team_scratch_and_every_kernel() {
-    watched units compute 'team|scratch|kda|mla|rowwise|loss|product'
+test_each_kind_of_kernel() {
+    use_case odd
+    watched dump_matches portable --threads 3 --isa portable
+    watched dump_case --out bf16 --threads 3 --precision bf16
 }
 
-test_the_disks_threads_and_tokenizing() { watched units reader 'disk|prepare'; }
+test_tokenizing_many_batches() {
+    for _ in {1..60}; do cat "$DEMO/train.jsonl"; done >rows.jsonl
+    watched lazylora plan --model "$DEMO/model" --data rows.jsonl --threads 4 --steps 1
+}
 
 test_a_whole_run_with_traces_on_four_threads() {
     use_case small
