@@ -41,7 +41,7 @@ test_a_failure_in_a_run_loses_nothing() {
     use_case odd
     train_case --run steady --device gpu --gpu-memory "$(least_gpu_memory)K"
     for launches in 150 900; do
-        GOOD_LAUNCHES=$launches LD_PRELOAD=$BUILD/tools/faulty_device \
+        FAULTY_PROGRAM=lazylora-compute GOOD_LAUNCHES=$launches LD_PRELOAD=$BUILD/tools/faulty_device \
             refused 1 'failed: OpenCL error -5 .*Nothing of the unfinished' \
             train_case --run shaken --device gpu
     done
@@ -73,7 +73,7 @@ test_a_device_that_will_not_do_is_refused_before_the_run() {
     use_device
     refused 2 '^  0  ' train_case --run run --device gpu --gpu 'no such card'
     refused 2 'is more than the' train_case --run run --device gpu --gpu-memory 100T
-    GOOD_LAUNCHES=2 LD_PRELOAD=$BUILD/tools/faulty_device \
+    FAULTY_PROGRAM=lazylora-budget GOOD_LAUNCHES=2 LD_PRELOAD=$BUILD/tools/faulty_device \
         refused 2 'cannot be used: OpenCL error -5' train_case --run run --device gpu
     [[ ! -e run/run.json ]]
 }

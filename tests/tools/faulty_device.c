@@ -1,7 +1,9 @@
-/* Preloaded, it makes OpenCL refuse every kernel after a process's first $GOOD_LAUNCHES. */
+/* Preloaded, it makes OpenCL refuse every kernel after the first $GOOD_LAUNCHES in the program
+   named $FAULTY_PROGRAM. Others are spared, since a probe launches more on a faster machine. */
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -12,7 +14,9 @@ cl_int clEnqueueNDRangeKernel(cl_command_queue command_queue, cl_kernel kernel, 
 {
     static long launches;
     const char *good = getenv("GOOD_LAUNCHES");
-    if (good && launches++ >= strtol(good, NULL, 10))
+    const char *program = getenv("FAULTY_PROGRAM");
+    if (good && program && strcmp(program, program_invocation_short_name) == 0 &&
+        launches++ >= strtol(good, NULL, 10))
         return CL_OUT_OF_RESOURCES;
     __typeof__(clEnqueueNDRangeKernel) *real = NULL;
     void *address = dlsym(RTLD_NEXT, "clEnqueueNDRangeKernel");
