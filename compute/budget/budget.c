@@ -339,6 +339,11 @@ static int count_steps(struct budget *budget)
     return STATUS_OK;
 }
 
+double budget_step_seconds(const struct budget *budget)
+{
+    return budget->time.seconds + budget->time.loading / (double)size_max(budget->steps, 1);
+}
+
 void budget_record(const struct budget *budget, json_t *layout)
 {
     const struct memory_bill *bill = &budget->memory_bill;
@@ -350,7 +355,7 @@ void budget_record(const struct budget *budget, json_t *layout)
     field_set_size(layout, "memory_bytes",
                    bill->programs + bill->workspace + bill->exchange + budget->pool_bytes);
     field_set_size(layout, "scratch_bytes", (size_t)budget->scratch.peak);
-    field_set_real(layout, "seconds_per_step", budget->time.seconds);
+    field_set_real(layout, "seconds_per_step", budget_step_seconds(budget));
 }
 
 static void record(struct job *job, const struct budget *budget, enum isa isa)
@@ -397,6 +402,6 @@ int budget_job(struct job *job, struct budget *budget)
     TRY(division_record(job));
     TRY(caching_decide(budget, isa));
     budget->time = time_of(budget);
-    field_set_real(job->layout, "seconds_per_step", budget->time.seconds);
+    field_set_real(job->layout, "seconds_per_step", budget_step_seconds(budget));
     return job_save(job);
 }

@@ -37,5 +37,7 @@ struct budget {
 
 /* Refuses a job that cannot fit, saying what would do. Fills in run.json's "layout". */
 int budget_job(struct job *job, struct budget *budget);
+/* The mean over the job, whose first step also fills the pool. */
+double budget_step_seconds(const struct budget *budget);
 /* Sets the fields of a "layout" that follow from the batch. */
 void budget_record(const struct budget *budget, json_t *layout);

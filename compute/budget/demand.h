@@ -48,7 +48,7 @@ struct time_bill {
     double seconds;                   /* of one sweep, with reads and arithmetic overlapped */
     double arithmetic, reading;       /* each alone */
     double dense_reading, bytes_read; /* the dense weights' part of `reading`; all that is read */
-    double loading; /* added to the first sweep alone, by a model that then stays in memory */
+    double loading; /* added to the first sweep alone, by weights that then stay in memory */
 };
 
 struct time_bill demand_time(const struct workload *work, const struct speeds *speeds,

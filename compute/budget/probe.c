@@ -1,4 +1,4 @@
-/* Times the products on made-up matrices of the model's widths: a second or so for the real
+/* Times the products on made-up matrices of the model's widths: two seconds or so for the real
    model, and next to nothing for a small one. */
 #include "compute/budget/demand.h"
 #include "compute/device/offload.h"
@@ -9,7 +9,9 @@
 
 enum { DENSE_ROWS = 512, DENSE_OUTPUTS = 2048, FEW_ROWS = 4, MANY_ROWS = 100 };
 enum { LEAST_ROUNDS = 5, MOST_ROUNDS = 31 };
-static const double ENOUGH_SECONDS = 0.01;
+/* A processor can take a third of a second to reach its speed, so a large product is timed for
+   longer: in proportion to its multiply-adds. */
+static const double LEAST_SECONDS = 0.01, SECONDS_A_MULTIPLY = 2e-10;
 
 typedef void multiplier(struct rows y, struct rows x, const struct matrix *weight,
                         unsigned options);
@@ -35,7 +37,8 @@ static double product_seconds(multiplier *multiply, enum dtype dtype, size_t out
                     *y = allocate(rows * outputs, sizeof *y);
     double seconds[MOST_ROUNDS];
     size_t rounds = 0;
-    const double enough = clock_now() + ENOUGH_SECONDS;
+    const double enough =
+        clock_now() + fmax(LEAST_SECONDS, SECONDS_A_MULTIPLY * (double)(values * rows));
     while (rounds < LEAST_ROUNDS || (rounds < MOST_ROUNDS && clock_now() < enough)) {
         const double started = clock_now();
         multiply(rows_of(y, rows, outputs), rows_of(x, rows, inputs), &weight, rounding);

@@ -8,8 +8,7 @@
 
 static double total_seconds(const struct budget *budget)
 {
-    return budget->cache.fill_seconds + budget->time.loading +
-           budget->time.seconds * (double)budget->steps;
+    return budget->cache.fill_seconds + budget_step_seconds(budget) * (double)budget->steps;
 }
 
 static struct quantity finish_date(const struct budget *budget)
@@ -151,9 +150,9 @@ void summary_print(const struct budget *budget, FILE *out)
             quantity_bytes(demand_checkpoint_bytes(&budget->work)).text);
     print_cache(budget, out);
     fprintf(out, "  %-10s about %s a step, %s in all: started now, it ends %s\n", "time",
-            quantity_seconds(time->seconds).text, quantity_seconds(total_seconds(budget)).text,
-            finish_date(budget).text);
-    if (time->loading > 0)
+            quantity_seconds(budget_step_seconds(budget)).text,
+            quantity_seconds(total_seconds(budget)).text, finish_date(budget).text);
+    if (time->loading > 0 && time->bytes_read == 0)
         fprintf(out, "  %-10s the model stays in memory, and reading it once takes %s of that\n",
                 "", quantity_seconds(time->loading).text);
     fprintf(out, "  %-10s %s: a step computes for %s (%s) and reads %s in %s\n", "limited by",

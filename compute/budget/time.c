@@ -123,6 +123,25 @@ static void add_layer(struct estimate *self, size_t layer, bool backward)
               self->unread_share * touched * (double)workload_unit_bytes(self->work, "expert", 0));
 }
 
+static struct time_bill sweep_time(struct estimate self, size_t first, size_t end,
+                                   double head_bytes)
+{
+    const struct workload *work = self.work;
+    const struct shape *shape = &work->shape;
+    for (size_t layer = first; layer < end; layer++) {
+        add_layer(&self, layer, false);
+        if (layer >= work->lowest_layer)
+            add_layer(&self, layer, true);
+    }
+    if (work->fills_cache)
+        return self.bill;
+    self.tokens *= work->label_share;
+    const double head = dense_seconds(&self, (double)(shape->vocabulary * shape->hidden) *
+                                                 (work->lowest_layer < shape->layers ? 2 : 1));
+    add_phase(&self, 0, head, head_bytes, 0);
+    return self.bill;
+}
+
 struct time_bill demand_time(const struct workload *work, const struct speeds *speeds,
                              double tokens, size_t pool_bytes)
 {
@@ -146,25 +165,21 @@ struct time_bill demand_time(const struct workload *work, const struct speeds *s
             experts_touched(&self, layer) * (double)workload_unit_bytes(work, "expert", 0);
     }
     const bool resident = !work->fills_cache && self.pool >= bytes_from(work, first);
-    if (resident || work->lowest_layer < shape->layers)
-        self.unread_share =
-            resident ? 0 : fmax(0, 1 - TURNAROUND_SHARE * self.pool / (dense_bytes + expert_bytes));
-
-    for (size_t layer = first; layer < end; layer++) {
-        add_layer(&self, layer, false);
-        if (layer >= work->lowest_layer)
-            add_layer(&self, layer, true);
-    }
-    if (work->fills_cache)
-        return self.bill;
-    const double slices = (double)divide_up(shape->vocabulary, job->units.head_rows);
-    self.tokens *= work->label_share;
-    const double head = dense_seconds(&self, (double)(shape->vocabulary * shape->hidden) *
-                                                 (work->lowest_layer < shape->layers ? 2 : 1));
-    const double head_bytes = slices * (double)workload_unit_bytes(work, "head", 0);
-    add_phase(&self, 0, head, resident ? 0 : head_bytes, 0);
-    if (resident)
-        self.bill.loading =
+    const double head_bytes = (double)(divide_up(shape->vocabulary, job->units.head_rows) *
+                                       workload_unit_bytes(work, "head", 0));
+    if (resident) {
+        self.unread_share = 0;
+        struct time_bill bill = sweep_time(self, first, end, 0);
+        bill.loading =
             (dense_bytes + head_bytes) / self.dense_rate + expert_bytes / self.expert_rate;
-    return self.bill;
+        return bill;
+    }
+    if (work->lowest_layer >= shape->layers)
+        return sweep_time(self, first, end, head_bytes);
+    const double kept = fmin(1, TURNAROUND_SHARE * self.pool / (dense_bytes + expert_bytes));
+    self.unread_share = 1 - kept;
+    struct time_bill bill = sweep_time(self, first, end, head_bytes);
+    self.unread_share = 1 - kept / 2; /* the first step's forward finds the pool empty */
+    bill.loading = sweep_time(self, first, end, head_bytes).seconds - bill.seconds;
+    return bill;
 }

@@ -64,6 +64,19 @@ test_the_plan_counts_the_one_reading_of_a_model_that_fits() {
     # shellcheck disable=SC2016  # jq's variable
     holds plan.json '.[0] | .bytes_read_per_step == 0 and (.loading_seconds * 5e4 / $bytes | . > 0.6 and . < 2)' \
         --argjson bytes "$(cat "$golden"/model/*.safetensors | wc -c)"
+    holds plan.json '.[0] | .seconds_per_step > .loading_seconds'
+}
+
+test_the_plan_counts_that_the_first_step_finds_the_pool_empty() {
+    use_optimised_build
+    local flags=(--model "$DEMO/model" --data "$DEMO/train.jsonl" --batch-tokens 1024 --threads 1
+        --max-read-rate 50K --json) least
+    least=$(least_memory lazylora plan "${flags[@]}")
+    for steps in 1 100; do
+        lazylora plan "${flags[@]}" --memory "$least" --steps "$steps"
+    done >plans.json
+    holds plans.json '.[0].bytes_read_per_step > 0 and .[0].loading_seconds > 0 and
+        ((.[0].seconds_per_step - .[1].seconds_per_step) / .[0].loading_seconds | . > 0.5 and . < 1.5)'
 }
 
 test_held_out_rows_never_shrink_the_chunks_of_every_step() {
