@@ -20,8 +20,11 @@ static bool find(void *function, void *library, const char *name)
 
 const char *openblas_load(size_t threads)
 {
-    /* Left to itself, it picks what suits this processor. */
+    /* Left to itself, it picks what suits this processor, which may be more than --isa allows us.
+     */
     unsetenv("OPENBLAS_CORETYPE");
+    if (kernels_isa() == ISA_AVX2 && isa_available(ISA_AVX512))
+        setenv("OPENBLAS_CORETYPE", "Haswell", 1);
     unsetenv("OPENBLAS_L2_SIZE");
     /* Its idle threads would otherwise spin on into our turn. */
     setenv("OPENBLAS_THREAD_TIMEOUT", "20", 1);
