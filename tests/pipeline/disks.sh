@@ -91,7 +91,12 @@ test_a_scale_of_255_stops_the_run_before_any_update() {
 # survives_a_bad_disk [MOUNT_FLAG] [WRAPPER]
 survives_a_bad_disk() {
     mount_disk --fail-every 7 --hang-at 12 --vanish-at 30 ${1:+"$1"}
-    trains_alike ${2:+"$2"} "${TRAIN[@]}" --model disk --stall-warning 0.3 --on-disk-away "$REMOUNT"
+    local remedy=$REMOUNT
+    if [[ ${2-} ]]; then # under a system call filter, fusermount3 cannot become root
+        remedy='touch away'
+        LAZYLORA_DISK=disk timeout 120 sh -c "until [ -e away ]; do sleep 0.1; done; $REMOUNT" &
+    fi
+    trains_alike ${2:+"$2"} "${TRAIN[@]}" --model disk --stall-warning 0.3 --on-disk-away "$remedy"
     (($(retries) > 1))
     grep 'has stalled' log
     grep 'is away.*waiting for it' log

@@ -10,10 +10,8 @@
 
 struct fixture fixture_open(const char *name)
 {
-    if (access(FIXTURE_FOLDER, F_OK) != 0) {
-        cr_log_warn("skipped %s: there is no " FIXTURE_FOLDER, name);
+    if (access(FIXTURE_FOLDER, F_OK) != 0)
         cr_skip_test("there is no " FIXTURE_FOLDER);
-    }
     AUTO_FREE char *path = text_printf(FIXTURE_FOLDER "/%s.json", name);
     json_error_t error;
     json_t *root = json_load_file(path, 0, &error);
