@@ -20,8 +20,7 @@ static bool find(void *function, void *library, const char *name)
 
 const char *openblas_load(size_t threads)
 {
-    /* Left to itself, it picks what suits this processor, which may be more than --isa allows us.
-     */
+    /* It picks what suits this processor, unless that is more than --isa allows us. */
     unsetenv("OPENBLAS_CORETYPE");
     if (kernels_isa() == ISA_AVX2 && isa_available(ISA_AVX512))
         setenv("OPENBLAS_CORETYPE", "Haswell", 1);

@@ -24,7 +24,7 @@ enum {
 /* Sizes print with three digits, and the least that would do must never print as less. */
 static const double ROUNDED_UP = 1.005;
 
-static const json_t *previous_layout(const struct job *job)
+const json_t *previous_layout(const struct job *job)
 {
     return json_object_get(json_object_get(job->root, "previous"), "layout");
 }

@@ -35,6 +35,8 @@ struct budget {
     struct cache_bill cache;
 };
 
+/* The "layout" of the run that this job goes on with, or NULL. */
+const json_t *previous_layout(const struct job *job);
 /* Refuses a job that cannot fit, saying what would do. Fills in run.json's "layout". */
 int budget_job(struct job *job, struct budget *budget);
 /* The mean over the job, whose first step also fills the pool. */

@@ -108,9 +108,8 @@ static size_t largest_fill(struct budget *fill, const struct budget *run)
 static size_t interrupted_fill(const struct job *job)
 {
     AUTO_FREE char *folder = text_printf("%s/fill", job->scratch);
-    const json_t *layout = json_object_get(json_object_get(job->root, "previous"), "layout");
-    return folder_is_vacant(folder) ? 0
-                                    : field_size(json_object_get(layout, "fill"), "sweep_tokens");
+    const json_t *fill = json_object_get(previous_layout(job), "fill");
+    return folder_is_vacant(folder) ? 0 : field_size(fill, "sweep_tokens");
 }
 
 static struct budget choose_fill(const struct budget *run, double scratch_free)
