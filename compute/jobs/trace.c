@@ -11,10 +11,16 @@ static int announce_losses(struct engine *engine)
         const struct sequence *sequence = &engine->batch.sequences[i];
         if (!sequence->label_count)
             continue;
+        /* A loss stands at its label, one after the token that predicts it. */
+        AUTO_FREE float *losses = allocate(sequence->count, sizeof *losses);
+        memcpy(losses + 1, engine->batch.losses + sequence->first,
+               (sequence->count - 1) * sizeof *losses);
         Lazylora__SequenceLoss loss = LAZYLORA__SEQUENCE_LOSS__INIT;
         loss.sequence = (uint32_t)i;
         loss.loss = sequence->loss / (double)sequence->label_count;
         loss.top1 = (double)sequence->correct / (double)sequence->label_count;
+        loss.n_token_losses = sequence->count;
+        loss.token_losses = losses;
         TRY(bus_send(&engine->stage->tracer, EVENT(SEQUENCE_LOSS, .sequence_loss = &loss)));
     }
     return STATUS_OK;

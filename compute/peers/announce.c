@@ -1,6 +1,7 @@
 #include "compute/peers/announce.h"
 
 #include "compute/model/ffn/router.h"
+#include "proto/formats/tokens.h"
 #include "proto/util/alloc.h"
 
 enum { EVENT_TOKENS = 2048 };
@@ -13,6 +14,12 @@ int announce_start(struct stage *stage, size_t steps_done, size_t steps)
     return bus_send(&stage->tracer, EVENT(STARTED, .started = &started));
 }
 
+static bool is_held_out(const struct stage *stage, const struct batch *batch, size_t sequence)
+{
+    return job_trains(&stage->job) && sequence >= batch->trained_count &&
+           !batch->sequences[sequence].is_probe;
+}
+
 int announce_sweep(struct stage *stage, size_t step, const struct batch *batch,
                    const struct pieces *pieces, bool resumed)
 {
@@ -20,13 +27,18 @@ int announce_sweep(struct stage *stage, size_t step, const struct batch *batch,
     AUTO_FREE uint64_t *rows = allocate(batch->count, sizeof *rows);
     AUTO_FREE int32_t *adapters = allocate(batch->count, sizeof *adapters);
     AUTO_FREE uint32_t *ids = allocate(batch->tokens, sizeof *ids);
+    AUTO_FREE protobuf_c_boolean *held_out = allocate(batch->count, sizeof *held_out),
+                                 *labelled = allocate(batch->tokens, sizeof *labelled);
     Lazylora__Sweep sweep = LAZYLORA__SWEEP__INIT;
     for (size_t i = 0; i < batch->count; i++) {
         const size_t first = batch->sequences[i].first, end = first + batch->sequences[i].count;
         for (size_t token = first; token < end && pieces->places[token] != UNPLACED; token++) {
+            labelled[sweep.n_token_ids] =
+                token > first && batch->targets[token - 1] != LABEL_MASKED;
             ids[sweep.n_token_ids++] = batch->ids[token];
             lengths[i]++;
         }
+        held_out[i] = is_held_out(stage, batch, i);
         rows[i] = batch->sequences[i].row;
         adapters[i] = batch->sequences[i].adapter;
         if (batch->sequences[i].is_probe) {
@@ -35,7 +47,10 @@ int announce_sweep(struct stage *stage, size_t step, const struct batch *batch,
         }
     }
     sweep.step = (uint32_t)step;
-    sweep.n_lengths = sweep.n_rows = sweep.n_adapters = batch->count;
+    sweep.n_lengths = sweep.n_rows = sweep.n_adapters = sweep.n_held_out = batch->count;
+    sweep.held_out = held_out;
+    sweep.n_labelled = sweep.n_token_ids;
+    sweep.labelled = labelled;
     sweep.lengths = lengths;
     sweep.rows = rows;
     sweep.adapters = adapters;
@@ -54,6 +69,7 @@ int announce_routing(struct stage *stage, size_t step, size_t layer, const struc
     AUTO_FREE uint32_t *experts = allocate(most * top_k, sizeof *experts);
     AUTO_FREE float *weights = allocate(most * top_k, sizeof *weights),
                     *own_norms = allocate(most, sizeof *own_norms);
+    AUTO_FREE protobuf_c_boolean *held_out = allocate(most, sizeof *held_out);
     Lazylora__Routing routing = LAZYLORA__ROUTING__INIT;
     routing.step = (uint32_t)step;
     routing.layer = (uint32_t)layer;
@@ -61,7 +77,10 @@ int announce_routing(struct stage *stage, size_t step, size_t layer, const struc
     routing.experts = experts;
     routing.weights = weights;
     routing.norms = own_norms;
-    for (size_t token = 0, count = 0; token < batch->tokens; token++) {
+    routing.held_out = held_out;
+    for (size_t token = 0, count = 0, sequence = 0; token < batch->tokens; token++) {
+        sequence += token == batch->sequences[sequence].first + batch->sequences[sequence].count;
+        held_out[count] = is_held_out(stage, batch, sequence);
         const uint32_t place = pieces->places[token];
         if (place != UNPLACED && top_k)
             routes_unpack(shape, rows_range(routes, place, 1), experts + count * top_k,
@@ -71,7 +90,7 @@ int announce_routing(struct stage *stage, size_t step, size_t layer, const struc
         if (!count || (count < most && token + 1 < batch->tokens))
             continue;
         routing.n_experts = routing.n_weights = count * top_k;
-        routing.n_norms = count;
+        routing.n_norms = routing.n_held_out = count;
         TRY(bus_send(&stage->tracer, EVENT(ROUTING, .routing = &routing)));
         routing.first_token += (uint32_t)count;
         count = 0;

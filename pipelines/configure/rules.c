@@ -244,6 +244,8 @@ static int settle_lengths(enum job_kind kind, struct settings *settings)
         return REFUSE(
             "--max-length %zu does not fit --batch-tokens %zu; lower the one or raise the other",
             length, batch);
+    if (settings->group_by && settings->each_row)
+        return REFUSE("--group-by and --each-row both say what a trace holds; give one");
     if (settings->eval_every && !settings->eval_data.count)
         return REFUSE("--eval-every has nothing to measure; add --eval-data FILE");
     if (!length && kind != JOB_DUMP)

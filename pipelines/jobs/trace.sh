@@ -10,5 +10,7 @@ run_stages "$folder"
 
 read_settings "$folder"
 result=$SETTING_OUT
-[[ -z $SETTING_JSON ]] || result=$(jq -nc --arg out "$result" "{\$out, traces: $JOB_ROWS}")
+traces=$JOB_ROWS
+[[ $SETTING_EACH_ROW ]] || traces=$(head -n 1 "$folder/data/0.texts" | jq .groups)
+[[ -z $SETTING_JSON ]] || result=$(jq -nc --arg out "$result" "{\$out, traces: $traces}")
 if [[ -t 1 ]]; then printable "$result"; else printf '%s\n' "$result"; fi

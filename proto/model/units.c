@@ -87,6 +87,19 @@ struct extent unit_extent(const struct shape *shape, const struct unit_map *map,
     return extent;
 }
 
+size_t expert_stored_bytes(const struct shape *shape, size_t layer)
+{
+    size_t values = 0;
+    FOR_EACH_ROLE (role, EXPERT_ROLES) {
+        const struct extent extent = role_extent(shape, layer, role);
+        values += extent.rows * extent.columns;
+    }
+    const enum dtype dtype = shape_expert_dtype(shape);
+    if (!dtype_has_nibbles(dtype))
+        return values * dtype_bytes(dtype);
+    return values / 2 + values / MXFP4_GROUP * dtype_bytes(shape->int4 ? DTYPE_BF16 : DTYPE_U8);
+}
+
 void experts_in_name_order(uint32_t *order, size_t count)
 {
     uint32_t next = 0;

@@ -32,6 +32,9 @@ uint64_t unit_roles(enum unit_kind kind);
 struct extent unit_extent(const struct shape *shape, const struct unit_map *map, struct unit unit,
                           enum role role, size_t *first_row);
 
+/* Of one routed expert's matrices and their scales, as models of this shape are published. */
+size_t expert_stored_bytes(const struct shape *shape, size_t layer);
+
 /* Fills `order` with 0 to count - 1 sorted as text (0, 1, 10, 100, ...), as shards store experts.
  */
 void experts_in_name_order(uint32_t *order, size_t count);

@@ -134,8 +134,9 @@ static bool is_trace_manifest(const char *path)
 static bool is_trace_file(const char *path)
 {
     AUTO_FREE char *manifest = text_printf("%.*strace.json", (int)(name_of(path) - path), path);
-    return is_trace_manifest(manifest) && (!text_equal(name_of(path), "SHA256SUMS") ||
-                                           every_line_matches(path, "*  trace.@(bin|json)\n"));
+    return is_trace_manifest(manifest) &&
+           (!text_equal(name_of(path), "SHA256SUMS") ||
+            every_line_matches(path, "*  @(trace.bin|trace.json|tokens.safetensors)\n"));
 }
 
 static bool is_job_record(const char *path)

@@ -74,7 +74,8 @@ int ownership_check_folder(const char *flag, const char *path)
 
 int ownership_check_trace(const char *flag, const char *folder)
 {
-    static const char *const names[] = {"trace.json", "trace.bin", "SHA256SUMS"};
+    static const char *const names[] = {"trace.json", "trace.bin", "tokens.safetensors",
+                                        "SHA256SUMS"};
     TRY(ownership_check_folder(flag, folder));
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         AUTO_FREE char *path = text_printf("%s/%s", folder, names[i]);

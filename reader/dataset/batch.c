@@ -21,6 +21,7 @@ static void clear_items(struct record_batch *batch)
         rendered_chat_free(&item->rendered);
         string_free(item->json);
         json_decref(item->metadata);
+        json_decref(item->group);
         free(item->problem);
         *item = (struct item){0};
     }
@@ -162,6 +163,7 @@ static void encode_item(struct record_batch *batch, const struct record_source *
                                     source_unit(source), item->record.line, error_message());
     item->json = row.json;
     item->metadata = json_incref(row.reading.metadata);
+    item->group = json_incref(row.group);
     item->has_surrogates = row.reading.surrogates > 0;
     item->is_opened = row.is_opened;
     item->columns_present = row.columns_present;

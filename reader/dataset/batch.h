@@ -17,6 +17,7 @@ struct item {
     struct token_list tokens;      /* of a text: its own, with nothing added */
     struct rendered_chat rendered; /* in place of those, for a chat through a template */
     GString *json;                 /* as in struct row */
+    json_t *group;                 /* likewise */
     json_t *metadata;              /* as in struct reading */
     bool is_unwanted, is_opened, has_surrogates;
     uint32_t columns_present;

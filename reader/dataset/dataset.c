@@ -29,14 +29,21 @@ struct file_pass {
     size_t longest;
     struct notes notes;
     json_t *metadata; /* of all the files */
-    bool has_rows;
+    const json_t *group;
+    bool has_rows, has_groups;
     uint32_t columns_present;
 };
 
-/* If so, rows need labels, and a long text goes on in further rows instead of being cut. */
+/* Otherwise a long text is cut. */
+static bool splits_texts(const struct file_pass *pass)
+{
+    return pass->reader->mode != DATASET_RAW_TEXT;
+}
+
+/* If so, rows need labels. */
 static bool predicts_tokens(const struct file_pass *pass)
 {
-    return pass->request->purpose != DATA_TRACE && pass->reader->mode != DATASET_RAW_TEXT;
+    return pass->request->purpose != DATA_TRACE && splits_texts(pass);
 }
 
 static size_t count_labels(struct file_pass *pass, struct example *example, bool has_text)
@@ -88,7 +95,8 @@ static int hand_over(struct file_pass *pass, const struct token_list *tokens, bo
     struct example example = {
         tokens->ids, tokens->labels,     tokens->length,
         0,           pass->source_index, pass->file,
-        pass->line,  pass->json,         size_max(pass->longest, tokens->length)};
+        pass->line,  pass->json,         size_max(pass->longest, tokens->length),
+        pass->group};
     const bool is_long = request->max_length > 0 && example.length > request->max_length;
     if (is_long && request->settings->drop_long_rows) {
         notes_add(&pass->notes, NOTE_DROPPED, pass->line);
@@ -138,7 +146,7 @@ static bool is_window_full(const struct file_pass *pass)
 {
     const struct data_request *request = pass->request;
     const size_t length = pass->window.length;
-    return (predicts_tokens(pass) && length == request->max_length) ||
+    return (splits_texts(pass) && length == request->max_length) ||
            (request->max_tokens > 0 && pass->tokens + length >= request->max_tokens);
 }
 
@@ -174,7 +182,7 @@ static int add_to_text(struct file_pass *pass, const int32_t *ids, size_t count)
         if (window->length == 0 && (start != NO_TOKEN || pass->carried != NO_TOKEN))
             token_list_add(window, start != NO_TOKEN ? start : pass->carried);
         token_list_add(window, ids[i]);
-        pass->carried = predicts_tokens(pass) ? ids[i] : NO_TOKEN;
+        pass->carried = splits_texts(pass) ? ids[i] : NO_TOKEN;
         if (is_window_full(pass))
             TRY(flush_window(pass));
         if (request->max_length > 0 && window->length > request->max_length)
@@ -237,6 +245,8 @@ static int take_item(struct file_pass *pass, const struct item *item)
         return take_fault(pass, item);
     pass->line = item->record.kind == RECORD_BLOCK ? 1 : item->record.line;
     pass->json = item->json ? string_span(item->json) : span_of("");
+    pass->group = item->group;
+    pass->has_groups |= !value_is_empty(item->group);
     notes_add_metadata(pass->metadata, item->metadata);
     if (item->has_surrogates)
         notes_add(&pass->notes, NOTE_SURROGATES, pass->line);
@@ -304,6 +314,10 @@ static int read_source(struct file_pass *pass, struct record_source *source,
     if (pass->rows == 0)
         return REFUSE("%s has no row that can be used; %s", pass->file,
                       pass->notes.counts[NOTE_DROPPED] ? "raise --max-length" : "check the file");
+    if (pass->request->group_by && !pass->has_groups)
+        return REFUSE("%s has no row with a value for '%s'; mend --group-by, or leave it out to "
+                      "make each file a group",
+                      pass->file, pass->request->group_by);
     return STATUS_OK;
 }
 
@@ -368,14 +382,16 @@ int dataset_read(const struct data_request *request, const struct dataset_reader
                  struct dataset_counts *counts)
 {
     *counts = (struct dataset_counts){0};
-    if (request->max_length == 1 && request->purpose != DATA_TRACE)
+    if (request->max_length == 1)
         return REFUSE("rows of 1 token have nothing to predict; raise --max-length");
     json_auto_t *columns = NULL, *lists = json_array(), *metadata = json_object();
     json_auto_t *ignored = columns_ignored(request->settings->ignore_fields);
     struct file_pass pass = {request, reader, counts, .carried = NO_TOKEN, .metadata = metadata};
     TRY(list_files(request, lists, &pass.file_count));
     TRY(columns_parse(request->settings->columns, &columns));
+    AUTO_FREE char *group_key = request->group_by ? members_key(span_of(request->group_by)) : NULL;
     const struct row_rules rules = {.columns = columns,
+                                    .group_key = group_key,
                                     .ignored = ignored,
                                     .markup_is_text = text_equal(request->settings->markup, "text"),
                                     .only_text = reader->mode == DATASET_RAW_TEXT,

@@ -16,6 +16,7 @@ struct example {
     size_t line;
     struct text_span json; /* for DATASET_WHOLE_ROWS: the row on one line, under our field names */
     size_t longest;        /* of the examples that its row gives; that mode takes only the last */
+    const json_t *group;   /* its value in the column of --group-by, or NULL */
 };
 
 static inline bool example_trains(const struct example *example, size_t index)

@@ -2,13 +2,23 @@
 
 #include "proto/formats/thinking_mode.h"
 #include "reader/dataset/dataset.h"
+#include "reader/dataset/groups.h"
 
 enum { ROWS_AT_ONCE = 4096, CHECKSUMS_PER_PASS = 2000000 };
 
-static int write_example(void *writer, const struct example *example)
+struct token_sink {
+    struct token_writer *writer;
+    const struct data_request *request;
+};
+
+static int write_example(void *context, const struct example *example)
 {
-    return token_writer_add(writer, example->ids, example->labels, example->length,
-                            example->label_bytes, example->source);
+    const struct token_sink *to = context;
+    size_t source = example->source;
+    if (to->request->group_by)
+        TRY(group_of(example, to->request, &source));
+    return token_writer_add(to->writer, example->ids, example->labels, example->length,
+                            example->label_bytes, source);
 }
 
 /* What one pass over the table of rows finds. Each pass sees only the checksums with one
@@ -120,8 +130,9 @@ int data_prepare(const struct data_request *request, const char *out_path,
     TRY(token_writer_open(out_path, &writer));
     struct dataset_summary summary = {0};
     const bool trains = request->purpose == DATA_TRAIN;
+    struct token_sink sink = {writer, request};
     const struct dataset_reader reader = {
-        .take = write_example, .context = writer, .summary = trains ? &summary : NULL};
+        .take = write_example, .context = &sink, .summary = trains ? &summary : NULL};
     struct dataset_counts counts;
     int status = dataset_read(request, &reader, &counts);
     if (status == STATUS_OK)

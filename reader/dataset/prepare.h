@@ -8,7 +8,7 @@
 enum data_purpose {
     DATA_TRAIN,    /* plain text gets [BOS] and [EOS] and is split */
     DATA_EVALUATE, /* plain text goes in windows after [BOS], no [EOS] */
-    DATA_TRACE,    /* plain text is [BOS] and the text; labels are optional */
+    DATA_TRACE,    /* the same, but labels are optional */
 };
 
 struct data_request {
@@ -25,6 +25,10 @@ struct data_request {
     size_t index_top_k;    /* likewise, of its indexer */
     size_t max_tokens;     /* stop each file after this many tokens; 0 reads it all */
     size_t threads;
+    /* With a column to group by, the token file gives each row's group as its source, and `groups`
+       gains the groups' names as its keys, in that order. */
+    const char *group_by;
+    json_t *groups;
 };
 
 /* Writes the token file, describes it in *facts, and warns of rows that were cut or skipped. It is

@@ -52,12 +52,11 @@ static bool take_stored(const struct job *job, const char *path, struct job_data
 }
 
 /* Examples are cut only where that was asked for, on the command line or in a protocol. */
-static size_t whole_limit(const struct job *job, const struct settings *settings,
-                          enum data_purpose reading)
+static size_t whole_limit(const struct job *job, const struct settings *settings)
 {
     const bool is_protocols =
         settings != &job->settings || (job->kind == JOB_EVAL && job->protocol.sha256);
-    if (reading == DATA_TRACE || job->kind == JOB_DUMP ||
+    if (job->kind == JOB_GRADCHECK || job->kind == JOB_DUMP ||
         !(is_protocols ? settings->whole_rows : job->whole_rows))
         return 0;
     return settings->batch_tokens ? settings->batch_tokens : LONGEST_WHOLE_ROW;
@@ -66,6 +65,7 @@ static size_t whole_limit(const struct job *job, const struct settings *settings
 static int encode(const struct job *job, struct text_list paths, const struct settings *settings,
                   enum data_purpose reading, const char *path, struct job_dataset *facts)
 {
+    json_auto_t *groups = json_object();
     const struct data_request request = {
         .paths = paths,
         .settings = &settings->dataset,
@@ -73,14 +73,17 @@ static int encode(const struct job *job, struct text_list paths, const struct se
         .date = job->chat_date,
         .purpose = reading,
         .vocabulary = job->shape.vocabulary,
-        .max_length = settings->max_length,
-        .whole_limit = whole_limit(job, settings, reading),
+        .max_length = job->kind == JOB_GRADCHECK ? settings->max_tokens : settings->max_length,
+        .whole_limit = whole_limit(job, settings),
         .context_length = job->previous ? 0 : job->model.context_length, /* a run goes on */
         .index_top_k = job->shape.index_top_k,
         .max_tokens = reading == DATA_TRAIN ? 0 : settings->max_tokens,
         .threads = job->settings.threads,
+        .group_by = settings->group_by,
+        .groups = groups,
     };
-    return data_prepare(&request, path, facts);
+    TRY(data_prepare(&request, path, facts));
+    return job->kind == JOB_TRACE ? texts_write(job, groups) : STATUS_OK;
 }
 
 static bool same_paths(struct text_list a, struct text_list b)
@@ -228,10 +231,8 @@ static int add_held_out(struct job *job)
 static int add_datasets(struct job *job)
 {
     const struct text_list data = job->settings.data;
-    if (job->kind == JOB_TRACE) {
-        TRY(add_dataset(job, data, PURPOSE_INPUT, DATA_TRACE));
-        return texts_write(job);
-    }
+    if (job->kind == JOB_TRACE)
+        return add_dataset(job, data, PURPOSE_INPUT, DATA_TRACE);
     if (job->kind == JOB_EVAL)
         return add_evaluated(job, data);
     if (job->kind == JOB_GRADCHECK)

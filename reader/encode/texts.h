@@ -2,6 +2,7 @@
 
 #include "proto/run/job.h"
 
-/* For a trace: writes data/0.texts, a line of JSON for each row of the first dataset. It is the
-   text that the row's tokens spell, or null for a row that came as ids. */
-int texts_write(const struct job *job);
+/* For a trace: writes data/0.texts, in lines of JSON. The first has the number of `groups`, any
+   `names` that --group-by gave them, and the `spellings` of the ids as in a trace's manifest. Then
+   each row of the first dataset has the text that it spells, or null if it came as ids. */
+int texts_write(const struct job *job, json_t *groups);

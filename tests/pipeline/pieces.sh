@@ -71,8 +71,8 @@ test_training_and_eval_leave_out_only_what_no_label_needs() {
 test_a_trace_has_every_token_of_rows_that_share() {
     use_optimised_build
     use_tree granitemoe
-    lazylora trace "${inputs[@]}" --out shared --chunk-tokens 30
-    lazylora trace "${inputs[@]}" --out apart --no-sharing
+    lazylora trace "${inputs[@]}" --each-row --out shared --chunk-tokens 30
+    lazylora trace "${inputs[@]}" --each-row --out apart --no-sharing
     same "$(find shared -name trace.bin | wc -l)" 7
     same "$(cd shared && find . -name trace.bin | sort | xargs cksum)" "$(cd apart && find . -name trace.bin | sort | xargs cksum)"
 }

@@ -41,7 +41,7 @@ test_traces_match_the_oracle() {
     for case in "$CASES"/*; do
         out=$(basename "$case")
         lazylora trace --model "$case/model" --adapter "$case/adapter" --data "$case/data.jsonl" \
-            --precision fp32 --out "$out"
+            --precision fp32 --each-row --out "$out"
         mapfile -t traces < <(seq -f "$out/data-%g" "$(wc -l <"$case/data.jsonl")")
         trace_against "$case/expected.safetensors" "${traces[@]}"
         same "$(jq -c .ids "$out/data-2/trace.json")" "$(sed -n 2p "$case/data.jsonl" | jq -c .input_ids)"
@@ -54,8 +54,64 @@ test_several_sweeps_give_the_same_traces() {
     longest=$(jq -s 'map(.input_ids | length) | max' "$CASES/small/data.jsonl")
     lazylora trace "${SMALL[@]}" --adapter "$CASES/small/adapter" --precision fp32 \
         --batch-tokens "$longest" --out out
-    trace_against "$CASES/small/expected.safetensors" out/data-{1..6}
-    same "$(jq .sweep_tokens out/*/trace.json | sort -n | tail -n 1)" "$longest"
+    trace_against "$CASES/small/expected.safetensors" out
+    same "$(jq -c '[.ids, .sequence_lengths]' out/trace.json)" \
+        "$(jq -sc 'map(.input_ids) | [add, map(length)]' "$CASES/small/data.jsonl")"
+    lazylora trace "${SMALL[@]}" --adapter "$CASES/small/adapter" --precision fp32 --out at-once
+    cmp {out,at-once}/tokens.safetensors
+    jq -e --slurpfile case "$CASES/small/case.json" '.loss / $case[0].steps[0].loss - 1 | fabs < 1e-5' out/trace.json
+    lazylora trace "${SMALL[@]}" --batch-tokens "$longest" --each-row --out rows
+    same "$(jq .sweep_tokens rows/*/trace.json | sort -n | tail -n 1)" "$longest"
+}
+
+test_a_long_text_is_traced_whole_and_a_long_row_is_not_cut() {
+    use_optimised_build
+    local trace=(lazylora trace --model "$DEMO/model")
+    jq -r .output "$DEMO/heldout.jsonl" >long.txt
+    "${trace[@]}" --data long.txt --max-length 100 --batch-tokens 300 --out windows
+    same "$(jq -j '.spellings as $spelled | .ids[] | $spelled["\(.)"] | select(. != "[BOS]")' windows/trace.json)" "$(<long.txt)"
+    jq -e '.sequence_lengths | length > 6 and (.[:-1] | unique) == [100]' windows/trace.json
+    "${trace[@]}" --data long.txt --max-length 100 --max-tokens 250 --out start
+    same "$(jq -c .sequence_lengths start/trace.json)" '[100,100,50]'
+    jq -nc '{input_ids: [range(2100) % 7]}' >row.jsonl
+    same "$(jq .n_tokens "$("${trace[@]}" --data row.jsonl --out row)/trace.json")" 2100
+}
+
+test_rows_are_grouped_by_a_column() {
+    use_optimised_build
+    local trace=(lazylora trace --model "$DEMO/model" --batch-tokens 16)
+    printf '%s\n' '{"text": "The lamp was lit.", "Label": 1}' '{"text": "A dark night.", "label": "../up"}' \
+        '{"text": "No label."}' '{"text": "Case.", "label": "Sockets"}' >a.jsonl
+    printf '%s\n' 'label,text' '1,The tide went out.' >b.csv
+    same "$("${trace[@]}" --data a.jsonl b.csv --group-by label --out groups --json | jq .traces)" 4
+    same "$(cd groups && LC_ALL=C && echo *)" '(none) 1 Sockets.4 _._up'
+    same "$(jq -c '[.group_by, .group]' groups/_._up/trace.json)" '["label","../up"]'
+    printf '%s\n' '{"text": "The lamp was lit."}' '{"text": "The tide went out."}' >ones.jsonl
+    "${trace[@]}" --data ones.jsonl --out ones
+    cmp {ones,groups/1}/trace.bin
+    cmp {ones,groups/1}/tokens.safetensors
+    refused 2 "ones.jsonl has no row with a value for 'label'" "${trace[@]}" --data a.jsonl ones.jsonl --group-by label --out x
+    jq -nc 'range(300) | {text: "a", id: .}' >many.jsonl
+    refused 2 "line 257: 'id' has over 256 values" "${trace[@]}" --data many.jsonl --group-by id --out x
+    refused 2 'give one' "${trace[@]}" --data a.jsonl --group-by label --each-row --out x
+    [[ ! -e x ]]
+}
+
+test_a_tap_marks_held_out_rows() {
+    use_optimised_build
+    echo '{"input_ids": [1, 2, 3, 4, 5], "labels": [-100, -100, 3, 4, 5]}' >held.jsonl
+    start_held run --steps 8 --eval-data held.jsonl --eval-every 1 --no-sharing
+    lazylora tap run --kind sweep,routing --layer 2 >events &
+    tap=$!
+    eventually is_connected $tap
+    release
+    wait $tap
+    wait "$job"
+    jq -es '.[(map(.kind) | index("sweep")):] | map(select(.step == 8))
+        | (.[0] | .trained_sequences > 0 and .held_out == [(range(.trained_sequences) | false), true]
+            and .labelled[-5:] == [false, false, true, true, true])
+        and (.[0].token_ids | length) as $tokens
+        | [.[1:][].held_out[]] == [range($tokens) | . >= $tokens - 5]' events
 }
 
 test_traces_are_named_after_their_texts() {
@@ -268,14 +324,14 @@ test_experts_from_layer_0_are_traced_at_their_own_sizes() {
         --precision fp32 --out traces
     lazylora analyze traces --json >study.json
     # shellcheck disable=SC2016  # jq's variables
-    jq -e --slurpfile config "$model/model/config.json" '$config[0] as $c | .traces[0]
+    jq -e --slurpfile config "$model/model/config.json" '$config[0] as $c 
         | .experts == $c.num_local_experts and .top_k == $c.num_experts_per_tok
         and [.layers[].layer] == [range($c.num_hidden_layers)]' study.json
     local header expert_bytes
     header=$(($(od -An -N8 -tu8 "$model"/model/model.safetensors)))
     expert_bytes=$(head -c $((8 + header)) "$model"/model/model.safetensors | tail -c +9 | jq '[to_entries[]
         | select(.key | test("layers.0.*put_linear")).value | (.data_offsets[1] - .data_offsets[0]) / .shape[0]] | add')
-    same "$(jq .expert_bytes traces/data-1/trace.json)" "$expert_bytes"
+    same "$(jq .expert_bytes traces/trace.json)" "$expert_bytes"
 }
 
 run_tests

@@ -79,7 +79,8 @@ static int add_from_run(struct bundle *self, const char *path, const char *origi
 
 static int add_traces(struct bundle *self, const char *name, const char *source, const char *origin)
 {
-    static const char *const FILES[] = {MANIFEST_FILE, RECORDS_FILE, CHECKSUMS_FILE};
+    static const char *const FILES[] = {MANIFEST_FILE, RECORDS_FILE, TOKEN_VALUES_FILE,
+                                        CHECKSUMS_FILE};
     AUTO_FREE char *out = NULL;
     TRY(claim(self, name, &out));
     json_auto_t *copies = json_array();
@@ -88,7 +89,9 @@ static int add_traces(struct bundle *self, const char *name, const char *source,
         const char *copy = json_string_value(json_array_get(copies, i)) + strlen(self->folder) + 1;
         for (size_t file = 0; file < COUNT_OF(FILES); file++) {
             AUTO_FREE char *listed = text_printf("%s/%s", copy, FILES[file]);
-            json_object_set_new(self->origins, listed, json_string(origin));
+            AUTO_FREE char *path = text_printf("%s/%s", self->folder, listed);
+            if (file_exists(path))
+                json_object_set_new(self->origins, listed, json_string(origin));
         }
     }
     return STATUS_OK;

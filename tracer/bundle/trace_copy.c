@@ -5,6 +5,8 @@
 #include "tracer/routing/format/manifest.h"
 #include "tracer/routing/format/writer.h"
 
+#include <fnmatch.h>
+
 /* With no writer, it only validates. */
 static int copy_records(const struct trace *trace, struct trace_writer *writer)
 {
@@ -19,6 +21,26 @@ static int copy_records(const struct trace *trace, struct trace_writer *writer)
     return STATUS_OK;
 }
 
+/* As with the manifest's keys, a tensor that we do not know is left out. */
+static bool is_published(const char *name)
+{
+    return fnmatch("@(trained|loss|norms.+([0-9]))", name, FNM_EXTMATCH) == 0;
+}
+
+static int copy_token_values(const struct trace *trace, struct trace_writer *writer)
+{
+    const struct tensor_table *table = &trace->token_values;
+    for (size_t i = 0; i < table->count; i++)
+        if (is_published(table->entries[i].name))
+            trace_writer_declare(writer, table->entries[i].name, trace->stored_tokens);
+    for (size_t i = 0; i < writer->table.count; i++) {
+        AUTO_FREE float *values = NULL;
+        TRY(trace_read_values(trace, writer->table.entries[i].name, &values));
+        TRY(trace_writer_put(writer, writer->table.entries[i].name, values));
+    }
+    return STATUS_OK;
+}
+
 static int copy_trace(const struct trace *trace, const char *out, bool keep_text)
 {
     json_auto_t *manifest = manifest_to_publish(trace->manifest, keep_text);
@@ -26,6 +48,8 @@ static int copy_trace(const struct trace *trace, const char *out, bool keep_text
     int status = trace_writer_open(&writer, out);
     if (status == STATUS_OK)
         status = copy_records(trace, &writer);
+    if (status == STATUS_OK)
+        status = copy_token_values(trace, &writer);
     TRY(trace_writer_finish(&writer, status, manifest));
     return checksums_write(out);
 }

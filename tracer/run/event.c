@@ -17,6 +17,8 @@ static bool sweep_is_valid(const Lazylora__Sweep *sweep, const struct job *job)
     const size_t count = sweep->n_lengths;
     if (sweep->n_rows != count || sweep->n_adapters != count || sweep->trained_sequences > count)
         return false;
+    if (sweep->n_labelled && sweep->n_labelled != sweep->n_token_ids)
+        return false;
     size_t tokens = 0;
     for (size_t i = 0; i < count; i++) {
         if (!sweep->lengths[i] || sweep->adapters[i] < -1 ||
@@ -55,6 +57,12 @@ static bool layer_is_valid(const Lazylora__LayerDone *done, const struct shape *
            isfinite(done->disk_seconds) && isfinite(done->fraction);
 }
 
+static bool loss_is_valid(const Lazylora__SequenceLoss *loss, const Lazylora__Sweep *sweep)
+{
+    return sweep && loss->sequence < sweep->n_lengths &&
+           (!loss->n_token_losses || loss->n_token_losses == sweep->lengths[loss->sequence]);
+}
+
 static bool step_is_valid(const Lazylora__StepDone *done, const struct job *job)
 {
     return job_trains(job) && done->step > 0 && done->adapter < job->adapter_count &&
@@ -77,7 +85,7 @@ bool event_is_valid(const event_t *event, const struct job *job, const Lazylora_
     case KIND(LAYER):
         return layer_is_valid(event->layer, &job->shape);
     case KIND(SEQUENCE_LOSS):
-        return sweep && event->sequence_loss->sequence < sweep->n_lengths;
+        return loss_is_valid(event->sequence_loss, sweep);
     case KIND(STEP):
         return step_is_valid(event->step, job);
     case KIND(EVALUATION):

@@ -401,7 +401,12 @@ int row_read(const json_t *object, const struct row_rules *rules, struct row *ro
     TRY(members_open(&row->reading, object, "a row", &members));
     row->is_opened = true;
     row->columns_present = columns_present(rules->columns, members);
+    json_t *group = rules->group_key ? json_object_get(members, rules->group_key) : NULL;
+    row->group = group ? reading_keep(&row->reading, json_incref(group)) : NULL;
     const json_t *columns = columns_apply(rules->columns, members) ? rules->columns : NULL;
+    /* A column such as 'label' names a group here, and judges nothing. */
+    if (group && !meaning_is_wording(meaning_of(rules->group_key)))
+        json_object_del(members, rules->group_key);
     members_drop_ignored(&row->reading, members, object);
     if (rules->only_text) {
         row->kind = ROW_TEXT;

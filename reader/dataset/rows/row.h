@@ -8,6 +8,7 @@ enum row_kind { ROW_IDS, ROW_TEXT, ROW_CHAT };
 
 struct row_rules {
     const json_t *columns, *ignored;
+    const char *group_key; /* the column of --group-by, or NULL */
     bool markup_is_text;
     bool only_text;       /* take `text`, whatever else the row has */
     bool answer_optional; /* for tracing */
@@ -20,6 +21,7 @@ struct row {
     struct text_span text;    /* ROW_TEXT */
     struct conversation chat; /* ROW_CHAT */
     GString *json;            /* with keep_json: the row on one line, under our field names */
+    json_t *group;            /* the value under group_key, if any; the reading owns it */
     bool is_unwanted;         /* a label or a weight says so */
     bool is_opened;
     uint32_t columns_present;

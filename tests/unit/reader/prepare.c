@@ -104,14 +104,17 @@ Test(prepare, windows_of_any_size_predict_each_token_of_a_text_once)
     }
 }
 
-Test(prepare, a_trace_takes_a_text_as_one_row_and_needs_no_answer)
+Test(prepare, a_trace_takes_all_of_a_text_and_needs_no_answer)
 {
     add_file(STORY);
+    cr_assert_eq(prepare(DATA_EVALUATE, 10), STATUS_OK, "%s", error_message());
+    const size_t windows = file.totals.rows;
     add_file("{\"prompt\": \"Why?\"}\n{\"text\": \"The\"}");
     cr_assert_eq(prepare(DATA_TRACE, 10), STATUS_OK, "%s", error_message());
-    cr_assert_eq(file.totals.rows, 3);
-    cr_assert(row_at(0).length == 10 && row_at(1).label_count == 0 && row_at(2).length == 2);
-    cr_assert_eq(facts.rows_cut, 2);
+    cr_assert(windows > 1 && file.totals.rows == windows + 2);
+    cr_assert(row_at(0).length == 10 && row_at(windows).label_count == 0 &&
+              row_at(windows + 1).length == 2);
+    cr_assert_eq(facts.rows_cut, 1);
     cr_assert_eq(prepare(DATA_TRAIN, 10), STATUS_BAD_INPUT);
 }
 

@@ -7,20 +7,21 @@
 
 enum { CHECKSUMS_LIMIT_BYTES = 1 << 20 };
 
-static int digest_in(const char *folder, const char *name, struct digest *digest)
-{
-    AUTO_FREE char *path = text_printf("%s/%s", folder, name);
-    return digest_file(path, digest);
-}
+static const char *const SUMMED_FILES[] = {RECORDS_FILE, MANIFEST_FILE, TOKEN_VALUES_FILE};
 
 int checksums_write(const char *folder)
 {
-    struct digest records, manifest;
-    TRY(digest_in(folder, RECORDS_FILE, &records));
-    TRY(digest_in(folder, MANIFEST_FILE, &manifest));
+    AUTO_FREE char *text = text_printf("%s", "");
+    for (size_t i = 0; i < COUNT_OF(SUMMED_FILES); i++) {
+        AUTO_FREE char *file = text_printf("%s/%s", folder, SUMMED_FILES[i]);
+        struct digest digest;
+        if (!file_exists(file))
+            continue;
+        TRY(digest_file(file, &digest));
+        AUTO_FREE char *before = text;
+        text = text_printf("%s%s  %s\n", before, digest.hex, SUMMED_FILES[i]);
+    }
     AUTO_FREE char *path = text_printf("%s/" CHECKSUMS_FILE, folder);
-    AUTO_FREE char *text =
-        text_printf("%s  " RECORDS_FILE "\n%s  " MANIFEST_FILE "\n", records.hex, manifest.hex);
     return file_publish(path, text, strlen(text));
 }
 
@@ -29,7 +30,8 @@ static int verify_file(const char *folder, const char *name, const char *sums)
     if (!strstr(sums, name))
         return STATUS_OK;
     struct digest digest;
-    TRY(digest_in(folder, name, &digest));
+    AUTO_FREE char *path = text_printf("%s/%s", folder, name);
+    TRY(digest_file(path, &digest));
     if (!strcasestr(sums, digest.hex))
         return REFUSE("%s/%s does not match " CHECKSUMS_FILE
                       "; copy the trace again, or delete " CHECKSUMS_FILE " if the change is yours",
@@ -45,6 +47,7 @@ int checksums_verify(const char *folder)
     AUTO_FREE char *sums = NULL;
     size_t bytes = 0;
     TRY(file_load(path, CHECKSUMS_LIMIT_BYTES, &sums, &bytes));
-    TRY(verify_file(folder, RECORDS_FILE, sums));
-    return verify_file(folder, MANIFEST_FILE, sums);
+    for (size_t i = 0; i < COUNT_OF(SUMMED_FILES); i++)
+        TRY(verify_file(folder, SUMMED_FILES[i], sums));
+    return STATUS_OK;
 }

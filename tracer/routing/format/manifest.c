@@ -121,6 +121,7 @@ json_t *manifest_to_publish(const json_t *manifest, bool keep_text)
                                        "threads",
                                        "step",
                                        "sequence_lengths",
+                                       "group_by",
                                        "sweep_tokens",
                                        "layers",
                                        "total_seconds",
@@ -137,6 +138,8 @@ json_t *manifest_to_publish(const json_t *manifest, bool keep_text)
     json_t *copy =
         json_pack("{s:O?, s:O?}", "text", keep_text ? json_object_get(manifest, "text") : NULL,
                   "ids", keep_text ? json_object_get(manifest, "ids") : NULL);
+    if (keep_text)
+        json_object_set(copy, "spellings", json_object_get(manifest, "spellings"));
     for (size_t i = 0; i < COUNT_OF(kept); i++)
         json_object_set(copy, kept[i], json_object_get(manifest, kept[i]));
     for (size_t i = 0; i < COUNT_OF(paths); i++) {

@@ -8,6 +8,8 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <float.h>
+#include <math.h>
 #include <sys/stat.h>
 
 enum { SEARCH_DEPTH = 3, HALF_INFINITY = 0x7c00, HALF_NEGATIVE_ZERO = 0x8000 };
@@ -98,6 +100,7 @@ static int check_layers(struct trace *trace, uint64_t file_bytes)
         return DAMAGED(trace, longest->offset,
                        "the record has %zu tokens, where " MANIFEST_FILE " says %.0f",
                        longest->tokens, field_real(trace->manifest, "n_tokens"));
+    trace->stored_tokens = longest->tokens;
     trace->tokens = size_min(longest->tokens, trace->prefix);
     trace->top_k = longest->top_k;
     if (!json_object_get(trace->manifest, "experts") && trace->top_k != K3_TOP_K)
@@ -106,6 +109,52 @@ static int check_layers(struct trace *trace, uint64_t file_bytes)
                       "a token this is not Kimi K3; add \"experts\": N to it",
                       trace->folder, trace->top_k);
     return manifest_check(trace->manifest, longest->tokens, trace->folder);
+}
+
+static int open_token_values(struct trace *trace)
+{
+    AUTO_FREE char *path = text_printf("%s/" TOKEN_VALUES_FILE, trace->folder);
+    if (!file_exists(path))
+        return STATUS_OK;
+    AUTO_CLOSE int fd = -1;
+    size_t bytes = 0;
+    TRY(file_open_regular(path, &fd, &bytes));
+    TRY(safetensors_read_table(fd, path, &trace->token_values));
+    for (size_t i = 0; i < trace->token_values.count; i++)
+        if (tensor_values(&trace->token_values.entries[i]) != trace->stored_tokens)
+            return REFUSE("%s: %s does not fit the %zu tokens at byte 4 of " RECORDS_FILE
+                          "; take both files from one recording",
+                          path, trace->token_values.entries[i].name, trace->stored_tokens);
+    return STATUS_OK;
+}
+
+int trace_read_values(const struct trace *trace, const char *name, float **values)
+{
+    const struct tensor_entry *entry = tensor_table_find(&trace->token_values, name);
+    *values = NULL;
+    if (!entry)
+        return STATUS_OK;
+    AUTO_FREE char *path = text_printf("%s/" TOKEN_VALUES_FILE, trace->folder);
+    AUTO_CLOSE int fd = -1;
+    size_t bytes = 0;
+    TRY(file_open_regular(path, &fd, &bytes));
+    *values = allocate(trace->stored_tokens, sizeof **values);
+    return tensor_read_floats(fd, path, entry, 0, trace->stored_tokens, *values);
+}
+
+int trace_read_norms(const struct trace *trace, size_t layer, float **norms)
+{
+    AUTO_FREE char *key = text_printf("%zu", layer), *name = text_printf("norms.%zu", layer);
+    const json_t *listed = json_object_get(json_object_get(trace->manifest, "token_norms"), key);
+    if (!listed)
+        return trace_read_values(trace, name, norms);
+    *norms = allocate(trace->stored_tokens, sizeof **norms);
+    for (size_t token = 0; token < trace->stored_tokens; token++) {
+        const json_t *norm = json_array_get(listed, token);
+        const double value = json_is_number(norm) ? json_number_value(norm) : NAN;
+        (*norms)[token] = fabs(value) <= FLT_MAX ? (float)value : NAN;
+    }
+    return STATUS_OK;
 }
 
 static char *name_of_folder(const char *folder)
@@ -132,6 +181,7 @@ int trace_open(const char *folder, size_t prefix, struct trace *trace)
     for (uint64_t offset = 0; offset < bytes;)
         TRY(index_record(trace, fd, &offset, bytes));
     TRY(check_layers(trace, bytes));
+    TRY(open_token_values(trace));
     return checksums_verify(folder);
 }
 
@@ -140,6 +190,7 @@ void trace_close(struct trace *trace)
     free(trace->folder);
     free(trace->name);
     json_decref(trace->manifest);
+    tensor_table_free(&trace->token_values);
     *trace = (struct trace){0};
 }
 

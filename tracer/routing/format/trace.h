@@ -1,6 +1,7 @@
 /* Reads a routing trace: a folder with trace.bin and trace.json (docs/formats.md). */
 #pragma once
 
+#include "proto/formats/safetensors.h"
 #include "proto/model/shape.h"
 #include "proto/util/fields.h"
 
@@ -8,6 +9,7 @@
 
 #define RECORDS_FILE "trace.bin"
 #define MANIFEST_FILE "trace.json"
+#define TOKEN_VALUES_FILE "tokens.safetensors"
 
 enum {
     RECORD_HEADER_BYTES = 12,
@@ -26,7 +28,9 @@ struct record_place {
 struct trace {
     char *folder, *name;
     json_t *manifest;
+    struct tensor_table token_values; /* empty if the trace has no such file */
     size_t experts;
+    size_t stored_tokens; /* whatever part of them is read */
     size_t tokens, top_k; /* of the longest record */
     size_t prefix;        /* no more tokens than this are read */
     size_t layer_count;
@@ -49,6 +53,11 @@ int trace_open(const char *folder, size_t prefix, struct trace *trace);
 void trace_close(struct trace *trace);
 /* Reads and checks the record of a layer that has one. Free it even after a failure. */
 int trace_read(const struct trace *trace, size_t layer, struct routing_record *record);
+/* A tensor of TOKEN_VALUES_FILE, with a value for each stored token; NULL if the trace has no such
+   tensor. The caller frees. */
+int trace_read_values(const struct trace *trace, const char *name, float **values);
+/* The same for the residual norms after a layer, wherever they are kept. NaN where unknown. */
+int trace_read_norms(const struct trace *trace, size_t layer, float **norms);
 /* The manifest's entry for a layer, or NULL. */
 const json_t *trace_layer_entry(const struct trace *trace, size_t layer);
 

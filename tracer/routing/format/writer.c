@@ -19,7 +19,8 @@ static int append_text(struct trace_writer *writer, const char *text)
 
 int trace_writer_open(struct trace_writer *writer, const char *folder)
 {
-    *writer = (struct trace_writer){0};
+    *writer =
+        (struct trace_writer){.token_values_path = text_printf("%s/" TOKEN_VALUES_FILE, folder)};
     AUTO_FREE char *records = text_printf("%s/" RECORDS_FILE, folder);
     AUTO_FREE char *manifest = text_printf("%s/" MANIFEST_FILE, folder);
     TRY(folder_create(folder));
@@ -54,6 +55,30 @@ int trace_writer_add_norms(struct trace_writer *writer, size_t layer, const floa
     return append_text(writer, text);
 }
 
+void trace_writer_declare(struct trace_writer *writer, const char *name, size_t tokens)
+{
+    tensor_table_add(&writer->table, name, text_equal(name, "trained") ? DTYPE_U8 : DTYPE_F32, 1,
+                     &tokens);
+}
+
+int trace_writer_put(struct trace_writer *writer, const char *name, const float *values)
+{
+    struct staged_file *file = &writer->token_values;
+    if (!file->path) {
+        TRY(staged_open(file, writer->token_values_path));
+        TRY(safetensors_write_table(file->fd, file->path, &writer->table));
+    }
+    const struct tensor_entry *entry = writer->table.entries;
+    while (!text_equal(entry->name, name))
+        entry++;
+    if (entry->dtype == DTYPE_F32)
+        return file_write_at(file->fd, values, entry->bytes, entry->offset, file->path);
+    AUTO_FREE uint8_t *flags = allocate(entry->bytes, 1);
+    for (size_t token = 0; token < entry->bytes; token++)
+        flags[token] = values[token] != 0;
+    return file_write_at(file->fd, flags, entry->bytes, entry->offset, file->path);
+}
+
 static int append_manifest(struct trace_writer *writer, const json_t *manifest)
 {
     AUTO_FREE char *keys = json_dumps(manifest, JSON_EMBED | JSON_REAL_PRECISION(15));
@@ -66,5 +91,10 @@ int trace_writer_finish(struct trace_writer *writer, int status, const json_t *m
 {
     if (status == STATUS_OK)
         status = append_manifest(writer, manifest);
-    return staged_finish(&writer->records, staged_finish(&writer->manifest, status));
+    status = staged_finish(&writer->manifest, status);
+    if (writer->token_values.path)
+        status = staged_finish(&writer->token_values, status);
+    tensor_table_free(&writer->table);
+    free(writer->token_values_path);
+    return staged_finish(&writer->records, status);
 }

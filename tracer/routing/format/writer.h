@@ -5,7 +5,9 @@
 #include "tracer/routing/format/trace.h"
 
 struct trace_writer {
-    struct staged_file records, manifest;
+    struct staged_file records, manifest, token_values;
+    struct tensor_table table; /* of the last */
+    char *token_values_path;
     uint64_t records_bytes, manifest_bytes;
     bool has_norms;
 };
@@ -16,5 +18,9 @@ int trace_writer_add(struct trace_writer *writer, const struct routing_record *r
 /* Goes straight to the file: a long trace's norms would take tens of megabytes as JSON values. */
 int trace_writer_add_norms(struct trace_writer *writer, size_t layer, const float *norms,
                            size_t tokens);
+/* For TOKEN_VALUES_FILE: declare every tensor, and then put each. A value is stored as a byte if
+   the tensor is called "trained", and otherwise as a float. */
+void trace_writer_declare(struct trace_writer *writer, const char *name, size_t tokens);
+int trace_writer_put(struct trace_writer *writer, const char *name, const float *values);
 /* Publishes the trace if `status` is 0, with the manifest's keys, and returns the outcome. */
 int trace_writer_finish(struct trace_writer *writer, int status, const json_t *manifest);

@@ -1,6 +1,5 @@
 #include "tracer/routing/recording/existing_traces.h"
 
-#include "proto/formats/tokens.h"
 #include "proto/util/alloc.h"
 #include "proto/util/cursor.h"
 #include "proto/util/fields.h"
@@ -50,23 +49,22 @@ static int check_origin(const struct job *job, const char *folder, json_t **mani
                                      : "a trace of the base model");
 }
 
-static int check_replaceable(const struct job *job, const struct token_file *tokens, size_t index,
-                             const char *folder)
+static int check_replaceable(const struct sources *sources, size_t group)
 {
+    AUTO_FREE char *folder = sources_folder(sources, group);
     if (holds(folder, CHECKSUMS_FILE))
         return refuse_folder(folder, "files with a " CHECKSUMS_FILE);
-    if (!holds(folder, MANIFEST_FILE) && !holds(folder, RECORDS_FILE))
+    if (!holds(folder, MANIFEST_FILE) && !holds(folder, RECORDS_FILE) &&
+        !holds(folder, TOKEN_VALUES_FILE))
         return STATUS_OK;
     json_auto_t *manifest = NULL;
-    TRY(check_origin(job, folder, &manifest));
-    struct token_row row;
-    TRY(token_file_row(tokens, index, &row));
-    AUTO_FREE int32_t *ids = allocate(2 * (size_t)row.length, sizeof *ids);
-    TRY(token_file_read(tokens, &row, ids, ids + row.length));
+    TRY(check_origin(sources->job, folder, &manifest));
+    AUTO_EXCERPT struct excerpt excerpt = {0};
+    TRY(sources_excerpt(sources, group, &excerpt));
     const json_t *traced = json_object_get(manifest, "ids");
-    bool same = json_array_size(traced) == row.length;
-    for (size_t i = 0; same && i < row.length; i++)
-        same = json_integer_value(json_array_get(traced, i)) == ids[i];
+    bool same = json_array_size(traced) == excerpt.tokens;
+    for (size_t i = 0; same && i < excerpt.tokens; i++)
+        same = json_integer_value(json_array_get(traced, i)) == excerpt.ids[i];
     return same ? STATUS_OK : refuse_folder(folder, "a trace of another text");
 }
 
@@ -77,7 +75,7 @@ static int check_neighbours(const struct sources *sources, const char *out)
     if (trace_find(out, earlier) != STATUS_OK)
         return STATUS_OK;
     const bool is_single = holds(out, RECORDS_FILE);
-    if (is_single != (sources->rows == 1))
+    if (is_single != sources_are_single(sources))
         return REFUSE(
             "%s already holds %s, and this job would write %s there; choose another --out", out,
             is_single ? "a trace" : "a folder of traces", is_single ? "several" : "a single one");
@@ -90,18 +88,10 @@ static int check_neighbours(const struct sources *sources, const char *out)
 
 int existing_traces_check(const struct sources *sources)
 {
-    const struct job *job = sources->job;
-    TRY(check_neighbours(sources, job->settings.out));
-    AUTO_FREE char *path = job_dataset_path(job, 0);
-    struct token_file tokens;
-    TRY(token_file_open(path, &tokens));
-    int status = STATUS_OK;
-    for (size_t row = 0; status == STATUS_OK && row < sources->rows; row++) {
-        AUTO_FREE char *folder = sources_folder(sources, row);
-        status = check_replaceable(job, &tokens, row, folder);
-    }
-    token_file_close(&tokens);
-    return status;
+    TRY(check_neighbours(sources, sources->job->settings.out));
+    for (size_t group = 0; group < sources->group_count; group++)
+        TRY(check_replaceable(sources, group));
+    return STATUS_OK;
 }
 
 int existing_traces_drop_steps(const struct job *job, size_t first)

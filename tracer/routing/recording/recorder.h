@@ -1,4 +1,4 @@
-/* Turns sweeps into traces: one for each sequence of a trace job, or for each step of a run. */
+/* Turns sweeps into traces: one for each group of a trace job, or for each step of a run. */
 #pragma once
 
 #include "tracer/routing/recording/sources.h"
@@ -11,10 +11,8 @@ struct recorder {
     struct sources sources;
     char *processor;
     const Lazylora__Sweep *sweep; /* until its traces are written */
-    Lazylora__SequenceLoss *losses;
-    size_t layer, layer_tokens; /* how much of which layer has come */
-    double head_seconds;
-    uint64_t head_bytes;
+    size_t *places;               /* of its sequences, in the spool */
+    size_t layer, layer_tokens;   /* how much of which layer has come */
 };
 
 bool job_is_recorded(const struct job *job);

@@ -1,26 +1,40 @@
-/* Where each row of a trace job came from: its file, its text, and so its trace's name. */
+/* How the rows of a trace job fall into groups, each of which becomes a trace. */
 #pragma once
 
+#include "proto/formats/tokens.h"
 #include "proto/run/job.h"
+#include "tracer/routing/recording/excerpt.h"
 
 #include <stdio.h>
 
-struct sources {
-    const struct job *job;
-    size_t rows;
-    size_t *first_rows; /* for each file, and one more: the files' rows follow each other */
-    FILE *texts;        /* one JSON value a line; NULL if no row has a text */
-    size_t next_text;
+struct row_group {
+    char *name;       /* unique in the job, and fit for a folder */
+    const char *path; /* of its file; NULL if it may draw on several */
+    size_t first_row, last_row, rows, tokens;
+    bool is_written;
 };
 
+struct sources {
+    const struct job *job;
+    struct token_file data;
+    struct row_group *groups;
+    size_t group_count;
+    size_t *next_rows; /* for each row, the next of its group */
+    FILE *texts;       /* reader/encode/texts.h; NULL if there are none */
+    json_t *head;      /* their first line */
+    size_t next_line;
+};
+
+/* Close them even after a failure. */
 int sources_open(struct sources *sources, const struct job *job);
 void sources_close(struct sources *sources);
 
-const char *sources_path(const struct sources *sources, size_t row);
-/* The file's name without its ending, and the row's number if the file has several. It is unique
-   in the job. The caller frees. */
-char *sources_name(const struct sources *sources, size_t row);
-/* Where its trace goes. The caller frees. */
-char *sources_folder(const struct sources *sources, size_t row);
-/* A string or null. The caller releases it. */
-json_t *sources_text(struct sources *sources, size_t row);
+/* Whether the only trace goes into --out itself. */
+bool sources_are_single(const struct sources *sources);
+/* Where a group's trace goes. The caller frees. */
+char *sources_folder(const struct sources *sources, size_t group);
+/* Free the excerpt even after a failure. */
+int sources_excerpt(const struct sources *sources, size_t group, struct excerpt *excerpt);
+/* Adds to a manifest the group's tag, source, text and spellings. */
+void sources_describe(struct sources *sources, size_t group, const struct excerpt *excerpt,
+                      json_t *manifest);
