@@ -3,6 +3,7 @@
 #include "compute/model/ffn/router.h"
 #include "compute/peers/announce.h"
 #include "compute/peers/intake.h"
+#include "compute/sweep/aids.h"
 #include "compute/sweep/sweep.h"
 #include "proto/formats/safetensors.h"
 #include "proto/formats/versions.h"
@@ -126,7 +127,10 @@ static int put_losses(const struct dump_writer *self)
     const struct batch *batch = &self->engine->batch;
     /* A loss stands at its label, one after the token that predicts it. */
     TRY(put(self, self->token_loss, 1, batch->losses, batch->tokens - 1));
-    return put(self, self->loss, 0, &(float){(float)batch_mean_loss(batch)}, 1);
+    struct tally tally = {0};
+    for (size_t i = 0; i < batch->count && !batch->sequences[i].is_aid; i++)
+        tally_add(&tally, &batch->sequences[i]);
+    return put(self, self->loss, 0, &(float){(float)tally_loss(&tally)}, 1);
 }
 
 static int fill(struct dump_writer *self)
@@ -138,6 +142,7 @@ static int fill(struct dump_writer *self)
     intake_add_rows(&engine->batch, rows, sole_adapter(engine));
     if (engine->job->adapter_count)
         batch_train_all(&engine->batch);
+    aids_add(engine, false);
     declare_all(self);
     TRY(safetensors_write_table(self->file.fd, self->file.path, &self->table));
 

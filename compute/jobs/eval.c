@@ -2,8 +2,10 @@
    share sweeps. Leaves a line of measures for each file in the job's RUN_MEASURES. */
 #include "compute/jobs/jobs.h"
 #include "compute/jobs/paired.h"
+#include "compute/jobs/preferences.h"
 #include "compute/peers/announce.h"
 #include "compute/peers/intake.h"
+#include "compute/sweep/aids.h"
 #include "compute/sweep/sweep.h"
 #include "proto/formats/tokens.h"
 #include "proto/util/alloc.h"
@@ -19,10 +21,12 @@ enum { BASE, ADAPTED, MODELS };
 struct loss_tally {
     double loss, text_loss; /* of all labels, and of those in rows that have text */
     size_t correct;
+    struct tally preferences;
 };
 
 struct file_result {
     size_t rows_sent, rows_scored, labels, bytes;
+    enum loss_kind loss_kind;
     struct loss_tally models[MODELS];
     struct paired by_row, by_passage;
 };
@@ -53,10 +57,8 @@ static int add_rows(struct evaluation *self)
         const Lazylora__Batch *sent = rows->batch;
         if (!sent->n_rows)
             return bus_reject(&engine->reader, rows);
-        for (size_t i = 0, first = 0;
-             i < sent->n_rows && engine->batch.tokens + sent->lengths[i] <= room;
-             first += sent->lengths[i++], ++*row)
-            intake_add_row(&engine->batch, rows, i, first, NO_ADAPTER);
+        *row += intake_add_fitting(&engine->batch, rows, room - engine->batch.tokens, false,
+                                   NO_ADAPTER);
         if (*row < rows_in(self, self->sending))
             break;
     }
@@ -71,7 +73,7 @@ static void add_differences(struct file_result *file, const struct batch *batch,
     size_t labels = 0;
     for (size_t i = 0; i < base->count; i++) {
         difference += (double)batch->losses[adapted->first + i] - batch->losses[base->first + i];
-        labels += batch->targets[base->first + i] != LABEL_MASKED;
+        labels += batch_has_label(batch, base->first + i);
         if (labels == PASSAGE_LABELS || i + 1 == base->count) {
             paired_add(&file->by_passage, difference, labels);
             difference = 0;
@@ -80,12 +82,12 @@ static void add_differences(struct file_result *file, const struct batch *batch,
     }
 }
 
-static void score_rows(struct evaluation *self)
+static void score_rows(struct evaluation *self, size_t rows)
 {
     const struct batch *batch = &self->engine->batch;
-    const size_t rows = batch->count / self->copies;
     for (const struct sequence *base = batch->sequences; base < batch->sequences + rows; base++) {
         struct file_result *file = &self->files[self->scoring];
+        file->loss_kind = base->loss_kind;
         file->labels += base->label_count;
         file->bytes += base->label_bytes;
         for (size_t model = 0; model < self->copies; model++) {
@@ -93,6 +95,7 @@ static void score_rows(struct evaluation *self)
             file->models[model].loss += copy->loss;
             file->models[model].text_loss += base->label_bytes ? copy->loss : 0;
             file->models[model].correct += copy->correct;
+            tally_add(&file->models[model].preferences, copy);
         }
         if (self->copies == MODELS)
             add_differences(file, batch, base, base + rows);
@@ -112,6 +115,9 @@ static json_t *describe_model(const struct file_result *file, const struct loss_
     field_set_real(measures, "perplexity", exp(tally->loss / (double)file->labels));
     field_set_real(measures, "bits_per_byte", bits_per_byte(file, tally->text_loss));
     field_set_real(measures, "top1", (double)tally->correct / (double)file->labels);
+    if (file->loss_kind != LOSS_SFT)
+        json_object_set_new(measures, "preferences",
+                            preferences_to_json(&tally->preferences, file->loss_kind));
     return measures;
 }
 
@@ -173,11 +179,13 @@ int eval_job(struct engine *engine)
     while (self.sending < file_count) {
         batch_free(&engine->batch);
         TRY(add_rows(&self));
+        const size_t rows = engine->batch.count;
         if (self.copies == MODELS)
             batch_repeat(&engine->batch, 0);
+        aids_add(engine, false);
         engine->another_follows = self.sending < file_count;
         TRY(sweep_once(engine, ++sweeps));
-        score_rows(&self);
+        score_rows(&self, rows);
     }
     return save(&self, sweeps);
 }

@@ -8,15 +8,20 @@ void portion_add_rows(struct batch *batch, const message_t *rows, size_t adapter
 {
     const Lazylora__Batch *sent = rows->batch;
     AUTO_FREE uint8_t *owners = allocate(sent->n_lengths, sizeof *owners);
-    shares_deal(shares, sent->lengths, sent->n_lengths, owners);
+    AUTO_FREE uint32_t *lengths = allocate(sent->n_lengths, sizeof *lengths);
+    const size_t together = sent->n_sides ? side_rows(sent->sides[0]) : 1;
+    for (size_t i = 0; i < sent->n_lengths; i += together)
+        lengths[i / together] = (uint32_t)intake_example_tokens(rows, i);
+    shares_deal(shares, lengths, sent->n_lengths / together, owners);
     for (size_t i = 0, first = 0; i < sent->n_lengths; first += sent->lengths[i++]) {
-        if (owners[i] == ranks_own()) {
+        if (owners[i / together] == ranks_own()) {
             intake_add_row(batch, rows, i, first, (int)adapter);
             continue;
         }
-        batch->elsewhere[adapter].tokens += sent->lengths[i];
+        size_t labels = 0;
         for (size_t token = first + 1; token < first + sent->lengths[i]; token++)
-            batch->elsewhere[adapter].labels += sent->labels[token] != LABEL_MASKED;
+            labels += sent->labels[token] != LABEL_MASKED;
+        loss_size_add(&batch->elsewhere[adapter], sent->lengths[i], labels, sent->sides[i]);
     }
 }
 
@@ -24,7 +29,7 @@ void portion_trim_rows(message_t *rows, size_t count)
 {
     Lazylora__Batch *sent = rows->batch;
     while (sent->n_rows > count) {
-        sent->n_lengths = sent->n_label_bytes = --sent->n_rows;
+        sent->n_lengths = sent->n_label_bytes = sent->n_sides = sent->n_weights = --sent->n_rows;
         sent->n_labels = sent->n_ids -= sent->lengths[sent->n_rows];
     }
 }
@@ -41,6 +46,8 @@ static void add_totals(struct resume_point *total, const struct resume_point *pa
     for (size_t adapter = 0; adapter < ADAPTER_LIMIT; adapter++) {
         add_score(&total->trained[adapter], part->trained[adapter]);
         add_score(&total->riding[adapter], part->riding[adapter]);
+        tally_merge(&total->trained_preferences[adapter], &part->trained_preferences[adapter]);
+        tally_merge(&total->riding_preferences[adapter], &part->riding_preferences[adapter]);
     }
     total->bytes_read += part->bytes_read;
     total->retries += part->retries;

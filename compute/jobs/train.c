@@ -4,9 +4,11 @@
    last sweep, and if that update is revised the step begins again. */
 #include "compute/jobs/jobs.h"
 #include "compute/jobs/portion.h"
+#include "compute/jobs/preferences.h"
 #include "compute/jobs/trial.h"
 #include "compute/peers/announce.h"
 #include "compute/peers/intake.h"
+#include "compute/sweep/aids.h"
 #include "compute/sweep/sweep.h"
 #include "proto/util/alloc.h"
 
@@ -57,7 +59,7 @@ static int fill_batch(struct training *self, size_t *next_row)
 {
     struct engine *engine = self->engine;
     const struct resume_point *point = &engine->resume_point;
-    const size_t room = engine->layout.sweep_tokens / self->adapters;
+    const size_t room = engine->layout.sweep_tokens / self->adapters / job_loss_copies(engine->job);
     AUTO_MESSAGE message_t *riders = NULL;
     *next_row = self->held_out_rows;
     const bool trains = point->step <= self->steps && !self->trials.searching;
@@ -83,7 +85,10 @@ static int fill_batch(struct training *self, size_t *next_row)
         TRY(add_trained_rows(self));
     for (size_t adapter = 0; riders && adapter < self->adapters; adapter++)
         intake_add_rows(&engine->batch, riders, (int)adapter);
-    return self->is_last_sweep ? trials_add_probes(&self->trials, engine) : STATUS_OK;
+    if (self->is_last_sweep)
+        TRY(trials_add_probes(&self->trials, engine));
+    aids_add(engine, point->step == 1);
+    return STATUS_OK;
 }
 
 /* Tells the sweep which trials to fetch, and under which a row may give no number. */
@@ -103,6 +108,7 @@ static void admit_trials(struct training *self)
 static int judge(void *context)
 {
     struct training *self = context;
+    TRY(aids_keep(self->engine));
     if (self->is_last_sweep)
         TRY(trials_judge(&self->trials, self->engine));
     admit_trials(self);
@@ -120,6 +126,13 @@ static int report_held_out(struct training *self)
         evaluation.loss = score->loss / (double)score->labels;
         evaluation.top1 = (double)score->correct / (double)score->labels;
         evaluation.label_tokens = score->labels;
+        const struct tally *tally = &engine->resume_point.riding_preferences[adapter];
+        Lazylora__Preferences means =
+            preferences_of(tally, loss_named(engine->job->datasets[self->held_out].loss));
+        if (tally->examples > 0) {
+            evaluation.loss = tally_loss(tally);
+            evaluation.preferences = &means;
+        }
         TRY(bus_send(&engine->stage->tracer, EVENT(EVALUATION, .evaluation = &evaluation)));
         TRY(bus_ask(&engine->exchange.optim, MESSAGE(EVALUATED, .evaluated = &evaluation),
                     BODY(DONE), NULL));
@@ -145,6 +158,13 @@ static int report_step(const struct training *self, const Lazylora__Measured *me
     done.step = (uint32_t)point->step;
     done.adapter = (uint32_t)adapter;
     done.loss = point->trained[adapter].loss / (double)point->trained[adapter].labels;
+    const struct tally *tally = &point->trained_preferences[adapter];
+    Lazylora__Preferences means = preferences_of(
+        tally, loss_named(engine->job->datasets[engine->job->adapters[adapter].dataset].loss));
+    if (tally->examples > 0) {
+        done.loss = tally_loss(tally);
+        done.preferences = &means;
+    }
     done.grad_norm = measured->grad_norms[adapter];
     done.lr = measured->lrs[adapter];
     done.tokens = trained_tokens(&engine->batch, adapter);
@@ -233,6 +253,8 @@ static int follow_revision(struct training *self)
     point->held_out_row = point->position = point->has_passed = 0;
     memset(point->trained, 0, sizeof point->trained);
     memset(point->riding, 0, sizeof point->riding);
+    memset(point->trained_preferences, 0, sizeof point->trained_preferences);
+    memset(point->riding_preferences, 0, sizeof point->riding_preferences);
     return STATUS_OK;
 }
 
@@ -271,11 +293,12 @@ int train_job(struct engine *engine)
     for (size_t i = 0; i < job->dataset_count; i++) {
         if (job->datasets[i].purpose == PURPOSE_HELD_OUT) {
             self.held_out = i;
-            const size_t rows = job->datasets[i].rows;
+            const size_t together = job->datasets[i].pairs ? 2 : 1,
+                         rows = job->datasets[i].rows / together;
             self.evaluates = rows > 0;
-            self.first_held_out_row = shares_first_row(&self.shares, ranks_own(), rows);
-            self.held_out_rows =
-                shares_first_row(&self.shares, ranks_own() + 1, rows) - self.first_held_out_row;
+            self.first_held_out_row = together * shares_first_row(&self.shares, ranks_own(), rows);
+            self.held_out_rows = together * shares_first_row(&self.shares, ranks_own() + 1, rows) -
+                                 self.first_held_out_row;
         }
     }
     size_t steps_done = 0;

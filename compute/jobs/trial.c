@@ -32,19 +32,15 @@ size_t trials_room(const struct trials *trials, const struct engine *engine)
     return trials->any ? CHECK_TRIALS * engine->layout.probe_tokens : 0;
 }
 
-/* Adds those of the rows that fit the probe, and returns their tokens. */
+/* Adds those of the rows that fit the probe, and counts them. */
 static size_t add_fitting(struct engine *engine, const message_t *rows, size_t view)
 {
-    const Lazylora__Batch *sent = rows->batch;
-    size_t tokens = 0;
-    for (size_t i = 0, first = 0; i < sent->n_lengths; first += sent->lengths[i++]) {
-        if (tokens + sent->lengths[i] > engine->layout.probe_tokens)
-            continue;
-        intake_add_row(&engine->batch, rows, i, first, (int)view);
-        engine->batch.sequences[engine->batch.count - 1].is_probe = true;
-        tokens += sent->lengths[i];
-    }
-    return tokens;
+    struct batch *batch = &engine->batch;
+    const size_t count =
+        intake_add_fitting(batch, rows, engine->layout.probe_tokens, true, (int)view);
+    for (size_t i = batch->count - count; i < batch->count; i++)
+        batch->sequences[i].is_probe = true;
+    return count;
 }
 
 /* The probe comes from the step's own batch, which no update has seen in this epoch. If all its
@@ -53,9 +49,9 @@ static int add_probe(struct trials *trials, struct engine *engine, size_t adapte
 {
     const struct job_adapter *record = &engine->job->adapters[adapter];
     const size_t last = record->steps + 1;
-    trials->probes[adapter].first = engine->batch.tokens;
-    trials->probes[adapter].tokens = 0;
-    for (size_t tried = 0; !trials->probes[adapter].tokens && tried < last; tried++) {
+    trials->probes[adapter].first = engine->batch.count;
+    trials->probes[adapter].rows = 0;
+    for (size_t tried = 0; !trials->probes[adapter].rows && tried < last; tried++) {
         const struct row_request request = {.dataset = record->dataset,
                                             .seed = record->seed,
                                             .step =
@@ -64,7 +60,7 @@ static int add_probe(struct trials *trials, struct engine *engine, size_t adapte
         AUTO_MESSAGE message_t *rows = NULL;
         TRY(intake_request(&engine->reader, &engine->shape, request, &rows));
         for (size_t trial = 0; trial < trials->counts[adapter]; trial++)
-            trials->probes[adapter].tokens =
+            trials->probes[adapter].rows =
                 add_fitting(engine, rows, exchange_view(&engine->exchange, adapter, trial));
     }
     return STATUS_OK;
@@ -83,23 +79,51 @@ struct trial_losses {
     double losses[VIEW_LIMIT], errors[VIEW_LIMIT];
 };
 
+/* Of the changes that a trial makes to the loss of each label, or else of each example. */
+struct changes {
+    double count, sum, squares;
+};
+
+static void add_change(struct changes *changes, double change)
+{
+    changes->count++;
+    changes->sum += change;
+    changes->squares += change * change;
+}
+
+static void add_changes(struct changes *changes, const struct batch *batch,
+                        const struct sequence *own, const struct sequence *undone)
+{
+    if (own->loss_kind == LOSS_SFT) {
+        for (size_t i = 0; i < own->count; i++)
+            if (batch_has_label(batch, own->first + i))
+                add_change(changes, own->marks.weight * ((double)batch->losses[own->first + i] -
+                                                         batch->losses[undone->first + i]));
+    } else if (own->marks.side != SIDE_REJECTED) {
+        struct tally with = {0}, without = {0};
+        for (size_t i = 0; i < side_rows(own->marks.side); i++) {
+            tally_add(&with, own + i);
+            tally_add(&without, undone + i);
+        }
+        add_change(changes, tally_loss(&with) - tally_loss(&without));
+    }
+}
+
 static void measure_trial(const struct trials *trials, const struct batch *batch, size_t adapter,
                           size_t trial, struct trial_losses *found)
 {
-    const size_t tokens = trials->probes[adapter].tokens, first = trials->probes[adapter].first;
-    const float *own = batch->losses + first + trial * tokens,
-                *undone = batch->losses + first + TRIAL_UNDONE * tokens;
-    double labels = 0, loss = 0, change = 0, squares = 0;
-    for (size_t i = 0; i < tokens; i++) {
-        labels += batch->targets[first + i] != LABEL_MASKED;
-        loss += own[i];
-        change += (double)own[i] - undone[i];
-        squares += pow((double)own[i] - undone[i], 2);
+    const size_t rows = trials->probes[adapter].rows;
+    const struct sequence *first = batch->sequences + trials->probes[adapter].first;
+    struct tally tally = {0};
+    struct changes changes = {0};
+    for (size_t i = 0; i < rows; i++) {
+        tally_add(&tally, first + trial * rows + i);
+        add_changes(&changes, batch, first + trial * rows + i, first + TRIAL_UNDONE * rows + i);
     }
-    labels = fmax(labels, 1);
-    found->losses[adapter * SEARCH_TRIALS + trial] = loss / labels;
+    const double count = fmax(changes.count, 1);
+    found->losses[adapter * SEARCH_TRIALS + trial] = tally_loss(&tally);
     found->errors[adapter * SEARCH_TRIALS + trial] =
-        sqrt(fmax(0, squares - change * change / labels)) / labels;
+        sqrt(fmax(0, changes.squares - changes.sum * changes.sum / count)) / count;
 }
 
 /* Rank 0's losses, but no number for an adapter if any rank's rows gave it none. */
@@ -109,7 +133,7 @@ static int pool_losses(const struct trials *trials, const struct engine *engine,
     const struct resume_point *point = &engine->resume_point;
     *found = (struct trial_losses){0};
     for (size_t adapter = 0; adapter < engine->job->adapter_count; adapter++) {
-        for (size_t trial = 0; trials->probes[adapter].tokens && trial < trials->counts[adapter];
+        for (size_t trial = 0; trials->probes[adapter].rows && trial < trials->counts[adapter];
              trial++)
             measure_trial(trials, &engine->batch, adapter, trial, found);
         if (!isfinite(point->trained[adapter].loss + point->riding[adapter].loss))

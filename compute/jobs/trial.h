@@ -13,7 +13,7 @@ struct trials {
     bool searching;               /* that sweep holds nothing else */
     bool any;
     struct {
-        size_t first, tokens; /* in the batch; its trials follow one another */
+        size_t first, rows; /* in the batch; its trials follow one another */
     } probes[ADAPTER_LIMIT];
 };
 

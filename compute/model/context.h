@@ -27,8 +27,8 @@ struct block_context {
     const struct backend *backend;
     unsigned rounding; /* an option of its frozen products */
     const struct adapter_view *adapters;
-    const int8_t *row_adapters; /* for each row of the activations */
-    struct rows narrow;         /* room for as many rows, at the largest rank */
+    const adapter_id *row_adapters; /* for each row of the activations */
+    struct rows narrow;             /* room for as many rows, at the largest rank */
 };
 
 /* For arguments that the caller has no use for. */

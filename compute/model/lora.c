@@ -32,7 +32,7 @@ struct adapter_run {
 /* Moves to the next run whose adapter targets the module. Start from a zeroed one. */
 static bool next_run(const struct lora *lora, size_t rows, struct adapter_run *run)
 {
-    const int8_t *adapters = lora->block->row_adapters + lora->first_row;
+    const adapter_id *adapters = lora->block->row_adapters + lora->first_row;
     for (size_t first = run->first + run->count, end = first; first < rows; first = end) {
         while (end < rows && adapters[end] == adapters[first])
             end++;

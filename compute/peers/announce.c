@@ -16,8 +16,8 @@ int announce_start(struct stage *stage, size_t steps_done, size_t steps)
 
 static bool is_held_out(const struct stage *stage, const struct batch *batch, size_t sequence)
 {
-    return job_trains(&stage->job) && sequence >= batch->trained_count &&
-           !batch->sequences[sequence].is_probe;
+    return job_dataset_or_blank(&stage->job, batch->sequences[sequence].dataset).purpose ==
+           PURPOSE_HELD_OUT;
 }
 
 int announce_sweep(struct stage *stage, size_t step, const struct batch *batch,
@@ -41,10 +41,9 @@ int announce_sweep(struct stage *stage, size_t step, const struct batch *batch,
         held_out[i] = is_held_out(stage, batch, i);
         rows[i] = batch->sequences[i].row;
         adapters[i] = batch->sequences[i].adapter;
-        if (batch->sequences[i].is_probe) {
+        if (adapters[i] > 0)
             adapters[i] %= (int32_t)stage->job.adapter_count;
-            sweep.probe_sequences++;
-        }
+        sweep.probe_sequences += batch->sequences[i].is_probe;
     }
     sweep.step = (uint32_t)step;
     sweep.n_lengths = sweep.n_rows = sweep.n_adapters = sweep.n_held_out = batch->count;

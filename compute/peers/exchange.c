@@ -20,13 +20,19 @@ static size_t views_of_each(const struct job_layout *layout)
     return layout_measures_steps(layout) ? SEARCH_TRIALS : 1;
 }
 
+static bool has_view(const struct job *job, size_t adapter, size_t trial, size_t trials)
+{
+    return trial == TRIAL_REFERENCE ? job_has_reference_adapter(job, adapter) : trial < trials;
+}
+
 size_t exchange_bytes(const struct job *job, const struct job_layout *layout)
 {
     size_t floats = 0;
     for (size_t adapter = 0; adapter < job->adapter_count; adapter++)
-        floats += exchange_slice_floats(job, adapter, SLICE_DENSE) +
-                  exchange_slice_floats(job, adapter, SLICE_EXPERTS);
-    return (views_of_each(layout) + 1) * floats * sizeof(float);
+        floats += (views_of_each(layout) + job_has_reference_adapter(job, adapter) + 1) *
+                  (exchange_slice_floats(job, adapter, SLICE_DENSE) +
+                   exchange_slice_floats(job, adapter, SLICE_EXPERTS));
+    return floats * sizeof(float);
 }
 
 int exchange_open(struct exchange *exchange, struct stage *stage)
@@ -41,12 +47,15 @@ int exchange_open(struct exchange *exchange, struct stage *stage)
             const size_t floats = exchange_slice_floats(job, adapter, kind);
             float *gradients = next;
             next += floats;
-            for (size_t trial = 0; trial < views_of_each(&job->layout); trial++, next += floats) {
+            for (size_t trial = 0; trial <= TRIAL_REFERENCE; trial++) {
+                if (!has_view(job, adapter, trial, views_of_each(&job->layout)))
+                    continue;
                 struct adapter_view *view =
                     &exchange->views[exchange_view(exchange, adapter, trial)];
                 view->spec = &job->adapters[adapter].spec;
                 view->values[kind] = next;
                 view->gradients[kind] = gradients;
+                next += floats;
             }
         }
     }
@@ -89,7 +98,9 @@ static int fetch(struct exchange *exchange, size_t adapter, size_t part)
     if (!floats_in(exchange, adapter, part))
         return STATUS_OK;
     const size_t trials = exchange->step ? 1 : size_max(1, exchange->trials[adapter]);
-    for (size_t trial = 0; trial < trials; trial++) {
+    for (size_t trial = 0; trial < (exchange->step ? 1 : TRIAL_REFERENCE + 1); trial++) {
+        if (!has_view(&exchange->stage->job, adapter, trial, trials))
+            continue;
         const struct adapter_view *view = &exchange->views[exchange_view(exchange, adapter, trial)];
         Lazylora__Slice slice = slice_at(exchange, adapter, part, view->values[part > 0]);
         slice.trial = (uint32_t)trial;

@@ -3,6 +3,23 @@
 #include "proto/formats/tokens.h"
 #include "proto/util/alloc.h"
 
+static bool marks_suit_loss(const Lazylora__Batch *rows)
+{
+    if (rows->n_sides != rows->n_lengths || rows->n_weights != rows->n_lengths ||
+        rows->loss >= LOSS_KINDS)
+        return false;
+    const bool has_pairs = rows->loss == LOSS_DPO || rows->loss == LOSS_ORPO ||
+                           (rows->n_sides && rows->sides[0] == SIDE_CHOSEN);
+    for (size_t i = 0; i < rows->n_sides; i++) {
+        const uint32_t side = rows->sides[i];
+        if (!marks_are_valid((struct row_marks){side, rows->weights[i]}) ||
+            (has_pairs ? side != (i % 2 ? SIDE_REJECTED : SIDE_CHOSEN) || rows->n_sides % 2
+                       : side == SIDE_CHOSEN || side == SIDE_REJECTED))
+            return false;
+    }
+    return true;
+}
+
 static bool rows_are_valid(const Lazylora__Batch *rows, size_t vocabulary, size_t max_tokens)
 {
     size_t tokens = 0;
@@ -12,7 +29,8 @@ static bool rows_are_valid(const Lazylora__Batch *rows, size_t vocabulary, size_
         tokens += rows->lengths[i];
     }
     if (rows->n_rows != rows->n_lengths || rows->n_label_bytes != rows->n_lengths ||
-        rows->n_ids != tokens || rows->n_labels != tokens || tokens > max_tokens)
+        rows->n_ids != tokens || rows->n_labels != tokens || tokens > max_tokens ||
+        !marks_suit_loss(rows))
         return false;
     for (size_t i = 0; i < tokens; i++)
         if (rows->ids[i] >= vocabulary ||
@@ -44,6 +62,38 @@ void intake_add_row(struct batch *batch, const message_t *rows, size_t index, si
         batch_add(batch, sent->ids + first, sent->labels + first, sent->lengths[index], adapter);
     sequence->row = sent->rows[index];
     sequence->label_bytes = sent->label_bytes[index];
+    sequence->dataset = sent->dataset;
+    sequence->loss_kind = sent->loss;
+    sequence->marks = (struct row_marks){sent->sides[index], sent->weights[index]};
+    if (loss_trains_prompts(sequence->loss_kind) && sequence->marks.side == SIDE_CHOSEN)
+        batch_train_prompt(batch);
+}
+
+size_t intake_example_tokens(const message_t *rows, size_t index)
+{
+    const Lazylora__Batch *sent = rows->batch;
+    index -= sent->sides[index] == SIDE_REJECTED;
+    return (size_t)sent->lengths[index] +
+           (sent->sides[index] == SIDE_CHOSEN ? sent->lengths[index + 1] : 0);
+}
+
+size_t intake_add_fitting(struct batch *batch, const message_t *rows, size_t room, bool skips,
+                          int adapter)
+{
+    const Lazylora__Batch *sent = rows->batch;
+    size_t added = 0;
+    bool fits = true;
+    for (size_t i = 0, first = 0; i < sent->n_lengths && (fits || skips);
+         first += sent->lengths[i++]) {
+        if (sent->sides[i] != SIDE_REJECTED)
+            fits = intake_example_tokens(rows, i) <= room;
+        if (!fits)
+            continue;
+        intake_add_row(batch, rows, i, first, adapter);
+        room -= sent->lengths[i];
+        added++;
+    }
+    return added;
 }
 
 void intake_add_rows(struct batch *batch, const message_t *rows, int adapter)

@@ -17,3 +17,9 @@ int intake_request(struct bus *reader, const struct shape *shape, struct row_req
 void intake_add_row(struct batch *batch, const message_t *rows, size_t index, size_t first,
                     int adapter);
 void intake_add_rows(struct batch *batch, const message_t *rows, int adapter);
+/* Of the row, or of the pair that it is in. */
+size_t intake_example_tokens(const message_t *rows, size_t index);
+/* Adds whole examples up to `room` tokens, and returns their rows. It ends at the first that is too
+   long, unless it `skips` those. */
+size_t intake_add_fitting(struct batch *batch, const message_t *rows, size_t room, bool skips,
+                          int adapter);

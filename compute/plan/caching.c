@@ -120,6 +120,7 @@ static struct plan choose_fill(const struct plan *run, double scratch_free)
     fill.scratch_free = scratch_free;
     fill.work.lowest_layer = fill.work.shape.layers;
     fill.work.fills_cache = true;
+    fill.work.aid_share = 0;
     size_t fitting = interrupted_fill(run->work.job);
     if (fitting < run->layout.longest || !fill_fits(&fill, fitting))
         fitting = largest_fill(&fill, run);
@@ -190,6 +191,9 @@ int caching_decide(struct job *job, struct plan *plan, enum isa isa)
         return STATUS_OK;
     bill->use = CACHE_TRACED;
     if (job->settings.trace)
+        return STATUS_OK;
+    bill->use = CACHE_MISMATCHED;
+    if (job_has_loss(job, loss_has_mismatches))
         return STATUS_OK;
 
     AUTO_FREE char *folder = stamped_folder(job, parent, &key);

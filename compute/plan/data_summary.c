@@ -22,13 +22,18 @@ static void print_lines(const char *title, const char *text, FILE *out)
 
 void data_summary_print(const struct job_dataset *facts, FILE *out)
 {
-    fprintf(out, "  %-10s %zu row%s, %zu tokens, %zu with loss; median length %zu, longest %zu\n",
-            facts->purpose == PURPOSE_HELD_OUT ? "held out" : "data", facts->rows,
-            facts->rows == 1 ? "" : "s", facts->tokens, facts->label_tokens, facts->median_length,
-            facts->longest);
+    const size_t examples = facts->pairs ? facts->pairs : facts->rows;
+    fprintf(out, "  %-10s %zu %s%s, %zu tokens, %zu with loss; median length %zu, longest %zu\n",
+            facts->purpose == PURPOSE_HELD_OUT ? "held out" : "data", examples,
+            facts->pairs ? "pair" : "row", examples == 1 ? "" : "s", facts->tokens,
+            facts->label_tokens, facts->median_length, facts->longest);
     if (facts->shortest)
         fprintf(out, "  %-10s shortest %zu; 9 rows in 10 have at most %zu tokens\n", "",
                 facts->shortest, facts->p90_length);
+    print_count(facts->bad_rows, "with a false label", out);
+    print_count(facts->rows_weighted, "with a weight other than 1", out);
+    print_count(facts->pairs_alike, "left out, whose answers are equal as far as they are taken",
+                out);
     print_count(facts->rows_dropped, "left out as too long", out);
     print_count(facts->rows_unwanted, "left out for a false label or a weight of 0", out);
     print_count(facts->rows_empty, "left out as empty", out);

@@ -25,10 +25,11 @@ struct workload {
     bool scratch_in_memory, run_in_memory; /* on a RAM disk */
     struct precision precision;
     size_t device_host_bytes;
-    double typical_length;                        /* of a sequence */
-    double past_length;                           /* tokens before a generated one */
-    double probe_tokens;                          /* that ride in the forward alone */
-    double label_share;                           /* of tokens */
+    double typical_length; /* of a sequence */
+    double past_length;    /* tokens before a generated one */
+    double aid_share;      /* tokens that ride along for the loss, for each that is its own */
+    double probe_tokens;   /* that ride in the forward alone */
+    double label_share;    /* of tokens */
     size_t generated_sequences, generated_tokens; /* answers, and the most in each */
     struct computed computed;
     size_t expert_tokens, kept_layers;

@@ -155,9 +155,19 @@ static void choose_sharing(const struct plan *plan, struct job_layout *layout)
     const struct job *job = plan->work.job;
     layout->shares = !job->settings.no_sharing && job->kind != JOB_GRADCHECK &&
                      job->kind != JOB_GENERATE && !job->settings.part.count;
+    for (size_t i = 0; i < job->dataset_count; i++)
+        layout->has_pairs |= job->datasets[i].pairs > 0;
     layout->trims = layout->shares && (plan->trains || job->kind == JOB_EVAL) &&
                     !plan->work.fills_cache &&
                     (!job->adapter_count || !job_lowest_adapted_layer(job));
+}
+
+/* A mismatch may join the longest prompt to the longest answer. */
+static size_t longest_sequence(const struct plan *plan)
+{
+    const struct job *job = plan->work.job;
+    const size_t longest = size_max(plan->longest, plan->longest_held_out);
+    return job_has_loss(job, loss_has_mismatches) ? 2 * longest : longest;
 }
 
 bool fit_layout(struct plan *plan, size_t batch_tokens, size_t riding_tokens)
@@ -169,10 +179,11 @@ bool fit_layout(struct plan *plan, size_t batch_tokens, size_t riding_tokens)
     struct job_layout *layout = &plan->layout;
     *layout = (struct job_layout){
         .batch_tokens = batch_tokens,
-        .sweep_tokens = plan->copies * size_max(step_tokens, size_max(SEARCH_TRIALS * probe,
-                                                                      plan->longest_held_out)),
+        .sweep_tokens =
+            plan->copies * (plan->work.fills_cache ? 1 : job_loss_copies(job)) *
+            size_max(step_tokens, size_max(SEARCH_TRIALS * probe, plan->longest_held_out)),
         .probe_tokens = probe,
-        .longest = size_max(plan->longest, plan->longest_held_out) + plan->work.generated_tokens,
+        .longest = longest_sequence(plan) + plan->work.generated_tokens,
         .head_rows = job->units.head_rows,
         .state_sequences = size_min(plan->work.generated_sequences, STATE_SEQUENCES),
         .threads = job->settings.threads,

@@ -82,7 +82,13 @@ static void describe_data(struct plan *plan)
         labels += (double)facts->label_tokens;
         rows += (double)facts->rows;
     }
+    if (job_has_loss(job, loss_trains_prompts))
+        labels += (tokens - labels) / 2;
     plan->work.label_share = labels / tokens;
+    /* Of a run's aids, one copy is the reference, which is kept from the first epoch on. */
+    plan->work.aid_share = (double)job_loss_copies(job) - 1;
+    if (plan->trains && job_has_loss(job, loss_has_reference))
+        plan->work.aid_share -= 1 - 1 / (double)size_max(1, job->settings.epochs);
     plan->work.typical_length = tokens / rows;
     plan->work.computed = (struct computed){1, 1, 1, tokens / rows, 0};
     if (job->kind == JOB_GENERATE) {
@@ -178,6 +184,7 @@ static struct time_bill time_of_trials(const struct plan *plan, size_t trials)
 {
     struct workload work = plan->work;
     work.lowest_layer = work.shape.layers;
+    work.aid_share = job_has_loss(work.job, loss_has_mismatches);
     const size_t tokens = trials * plan->copies * plan->layout.probe_tokens;
     return tokens ? demand_time(&work, &plan->speeds, (double)tokens, plan->pool_bytes)
                   : (struct time_bill){0};

@@ -7,7 +7,7 @@
 enum { LARGEST_AUTO_BATCH = 1 << 18 };
 
 struct cache_bill {
-    enum { CACHE_UNWANTED, CACHE_USED, CACHE_TOO_LARGE, CACHE_TRACED } use;
+    enum { CACHE_UNWANTED, CACHE_USED, CACHE_TOO_LARGE, CACHE_TRACED, CACHE_MISMATCHED } use;
     double bytes, missing_bytes, free_bytes;
     size_t missing_tokens, fill_tokens, fill_sweeps;
     double fill_seconds;

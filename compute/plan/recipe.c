@@ -42,7 +42,8 @@ int recipe_wish(const struct job *job, enum recipe_wish *wish)
         is_open &= !tunes_adamw(&own);
     }
     for (size_t i = 0; i < job->adapter_count; i++)
-        is_open &= job->adapters[i].spec.rank <= ORTHOGONAL_RANK_LIMIT;
+        is_open &= job->adapters[i].spec.rank <= ORTHOGONAL_RANK_LIMIT &&
+                   !job->datasets[job->adapters[i].dataset].loss;
     *wish = is_open ? RECIPE_EITHER : RECIPE_ADAMW;
     return STATUS_OK;
 }

@@ -13,11 +13,9 @@ enum { ENOUGH_TOKENS = 16384 };
 static int add_row(struct batch *sample, const struct token_file *data, size_t number)
 {
     struct token_row row;
-    TRY(token_file_row(data, number, &row));
-    AUTO_FREE int32_t *ids = allocate(row.length, sizeof *ids),
-                      *labels = allocate(row.length, sizeof *labels);
-    TRY(token_file_read(data, &row, ids, labels));
-    batch_add(sample, (const uint32_t *)ids, labels, row.length, NO_ADAPTER);
+    AUTO_FREE int32_t *ids = NULL, *labels = NULL;
+    TRY(token_file_load(data, number, &row, &ids, &labels));
+    batch_add(sample, (const uint32_t *)ids, labels, row.length, NO_ADAPTER)->marks = row.marks;
     return STATUS_OK;
 }
 
@@ -63,6 +61,8 @@ static struct batch batch_from(const struct batch *sample, size_t first, size_t 
         if (batch.sequences[batch.count].first + batch.sequences[batch.count].count - start >
             batch_tokens)
             break;
+    if (batch.sequences[batch.count - 1].marks.side == SIDE_CHOSEN && batch.count > 1)
+        batch.count--;
     batch.tokens = batch.sequences[batch.count - 1].first + batch.sequences[batch.count - 1].count;
     return batch;
 }

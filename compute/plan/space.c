@@ -78,7 +78,10 @@ static size_t program_bytes(const struct workload *work, const struct job_layout
     bytes += size_min(SLICE_BUFFERS * exchange_bytes(job, layout), 32000000);
     bytes += layout_measures_steps(layout) ? MATRIX_BYTES * largest_factor_floats(job) : 0;
     for (size_t i = 0; i < job->dataset_count; i++)
-        bytes += ROW_BYTES * job->datasets[i].rows;
+        bytes += job->datasets[i].rows *
+                 (ROW_BYTES + (loss_has_reference(loss_named(job->datasets[i].loss))
+                                   ? REFERENCE_MEMORY_BYTES * job->adapter_count
+                                   : 0));
     if (job->kind == JOB_GRADCHECK)
         bytes += 2 * exchange_bytes(job, layout) + layout->sweep_tokens * sizeof(float) *
                                                        (GRADCHECK_STREAMS * work->shape.hidden +
@@ -250,5 +253,6 @@ double demand_checkpoint_bytes(const struct workload *work)
     double floats = 0;
     for (size_t i = 0; i < job->adapter_count; i++)
         floats += (double)adapter_total_floats(&job->adapters[i].spec, &job->shape);
-    return floats * sizeof(float) * (double)((1 + state) * checkpoints + 3);
+    return floats * sizeof(float) *
+           (double)((1 + state) * (checkpoints + job_keeps_start(job)) + 3);
 }

@@ -82,6 +82,12 @@ static void print_adapter(const struct job *job, size_t index, FILE *out)
     if (job->adapter_count > 1)
         output_printf(out, "  %-10s lr %s, %zu steps on %s\n", "", lr, adapter->steps,
                       job->datasets[adapter->dataset].paths.at[0]);
+    const enum loss_kind loss = loss_named(job->datasets[adapter->dataset].loss);
+    if (loss != LOSS_SFT)
+        fprintf(out, "  %-10s %s, beta %g, lr %s%s\n", "loss", loss_name(loss), adapter->beta, lr,
+                !loss_has_reference(loss) ? ""
+                : adapter->source         ? "; the reference is the adapter that it starts from"
+                                          : "; the reference is the base model");
     if (adapter->limits)
         print_remark(adapter->limits, out);
 }
@@ -103,6 +109,8 @@ static void print_cache(const struct plan *plan, FILE *out)
     const struct cache_bill *cache = &plan->cache;
     if (cache->use == CACHE_TRACED)
         fprintf(out, "  %-10s none, because --trace records every layer\n", "cache");
+    if (cache->use == CACHE_MISMATCHED)
+        fprintf(out, "  %-10s none, because kto makes new sequences in every step\n", "cache");
     if (cache->use == CACHE_TOO_LARGE)
         fprintf(
             out,

@@ -181,9 +181,10 @@ static struct time_bill sweep_time(struct estimate self, size_t first, size_t en
 {
     const struct workload *work = self.work;
     const struct shape *shape = &work->shape;
-    const double trained = self.tokens;
+    const double trained = self.tokens,
+                 forward = trained * (1 + work->aid_share) + work->probe_tokens;
     for (size_t layer = first; layer < end; layer++) {
-        self.tokens = trained + work->probe_tokens;
+        self.tokens = forward;
         add_layer(&self, layer, false);
         self.tokens = trained;
         if (layer >= work->lowest_layer)
@@ -193,8 +194,7 @@ static struct time_bill sweep_time(struct estimate self, size_t first, size_t en
     }
     if (work->fills_cache)
         return self.bill;
-    self.tokens = (trained + work->probe_tokens) * work->label_share * work->computed.labels /
-                  work->computed.tokens;
+    self.tokens = forward * work->label_share * work->computed.labels / work->computed.tokens;
     const double weights = (double)(shape->vocabulary * shape->hidden);
     const double head =
         dense_seconds(&self, weights, &self.speeds->forward) +

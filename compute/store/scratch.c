@@ -20,7 +20,7 @@
 enum {
     TASK_BYTES = 256 << 10,
     OPEN_FILE_LIMIT = 128,
-    FOLDERS_IN_USE = 3 /* a sweep, the cache, recall */
+    FOLDERS_IN_USE = 4 /* a sweep, the cache, recall, references */
 };
 
 static const struct {
@@ -40,6 +40,7 @@ static const struct {
     [SHEET_CACHED] = {"sequence", true},
     [SHEET_STATE_GRADIENT] = {"state-gradient", false},
     [SHEET_GROUP_GRADIENT] = {"group-gradient", false},
+    [SHEET_REFERENCE] = {"scores", false},
 };
 
 size_t scratch_row_bytes(enum sheet sheet, size_t width, bool bf16_activations)

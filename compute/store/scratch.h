@@ -26,6 +26,7 @@ enum sheet {
     SHEET_CACHED,        /* by a hash of the ids: see compute/store/ */
     SHEET_STATE_GRADIENT, /* by layer */
     SHEET_GROUP_GRADIENT, /* by adapter: a row for each group of experts, between rounds */
+    SHEET_REFERENCE,      /* see references.h */
     SHEET_KINDS,
 };
 

@@ -34,10 +34,8 @@ static void note_trained_rows(const struct search *search, const struct job_adap
 static int visit_row(const struct search *search, const struct token_file *data, size_t number)
 {
     struct token_row row;
-    TRY(token_file_row(data, number, &row));
-    AUTO_FREE int32_t *ids = allocate(row.length, sizeof *ids);
-    AUTO_FREE int32_t *labels = allocate(row.length, sizeof *labels);
-    TRY(token_file_read(data, &row, ids, labels));
+    AUTO_FREE int32_t *ids = NULL, *labels = NULL;
+    TRY(token_file_load(data, number, &row, &ids, &labels));
     return search->visit(search->context, (const uint32_t *)ids, row.length);
 }
 

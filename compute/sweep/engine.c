@@ -13,14 +13,15 @@ int layout_check(const struct job_layout *layout)
 }
 
 /* A shared beginning is a call of its own, and where layers have states it leaves one in scratch.
-   It must save as much as those cost. */
+   It must save as much as those cost, but a pair's prompt is always worth the call. */
 struct cutting layout_cutting(const struct job_layout *layout, const struct shape *shape,
                               bool is_traced)
 {
     enum { CALL_TOKENS = 64 };
     const size_t stream_bytes = 2 * shape->hidden * sizeof(uint16_t);
-    const size_t least = size_max(size_min(CALL_TOKENS, layout->attention_tokens),
-                                  attention_state_floats(shape) * sizeof(float) / stream_bytes);
+    const size_t least =
+        size_max(layout->has_pairs ? 1 : size_min(CALL_TOKENS, layout->attention_tokens),
+                 attention_state_floats(shape) * sizeof(float) / stream_bytes);
     return (struct cutting){layout->attention_tokens, layout->shares ? least : 0,
                             layout->trims && !is_traced};
 }
@@ -44,6 +45,8 @@ static int open_scratch(struct engine *engine)
         engine->scratch.lookahead_rows = engine->layout.attention_tokens;
     cache_open(&engine->cache, &job->layout.cache, &job->shape, engine->scratch.bf16_activations);
     engine->cache.files.lookahead_rows = engine->scratch.lookahead_rows;
+    if (job_trains(job) && job_has_loss(job, loss_has_reference))
+        TRY(references_open(&engine->references, job));
     return layout_has_pasts(&engine->layout)
                ? scratch_open(&engine->recall, job->scratch, run_part_name(SCRATCH_RECALL))
                : STATUS_OK;
@@ -70,7 +73,6 @@ static int engine_open(struct engine *engine, struct stage *stage)
                               .job = job,
                               .shape = job->shape,
                               .layout = job->layout,
-                              .loss = cross_entropy,
                               .lowest_layer = job_lowest_adapted_layer(job),
                               .fills_cache = job_fills_cache(job)};
     engine->meter.clock = clock_now();
@@ -117,6 +119,7 @@ static void engine_close(struct engine *engine)
     scratch_close(&engine->scratch);
     scratch_close(&engine->recall);
     cache_close(&engine->cache);
+    references_close(&engine->references);
     workspace_close(&engine->workspace);
     batch_free(&engine->batch);
     pieces_free(&engine->pieces);

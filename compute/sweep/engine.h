@@ -2,12 +2,12 @@
 #pragma once
 
 #include "compute/model/batch.h"
-#include "compute/model/loss/loss.h"
 #include "compute/model/pieces.h"
 #include "compute/model/precision.h"
 #include "compute/peers/exchange.h"
 #include "compute/peers/supply.h"
 #include "compute/store/cache.h"
+#include "compute/store/references.h"
 #include "compute/store/scratch.h"
 #include "compute/sweep/resume_point.h"
 
@@ -25,7 +25,6 @@ struct engine {
     struct shape shape;
     struct job_layout layout;
     const struct backend *backend;
-    loss_function *loss;
     struct precision precision;
     unsigned rounding; /* its part for the pass at hand */
 
@@ -35,6 +34,7 @@ struct engine {
     struct scratch scratch;
     struct scratch recall; /* attention's own: see pasts.h */
     struct cache cache;
+    struct references references;
     struct workspace workspace;
 
     struct batch batch;
@@ -80,7 +80,7 @@ static inline int sole_adapter(const struct engine *engine)
 
 static inline bool engine_must_be_finite(const struct engine *engine, size_t token)
 {
-    const int8_t adapter = engine->pieces.adapters[token];
+    const adapter_id adapter = engine->pieces.adapters[token];
     return adapter == NO_ADAPTER || !engine->on_trial[adapter];
 }
 

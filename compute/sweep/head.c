@@ -1,4 +1,6 @@
 /* The end of the model. Only tokens that predict a label meet the head, as many at once as fit. */
+#include "compute/kernels/rowwise.h"
+#include "compute/model/loss/loss.h"
 #include "compute/model/loss/scores.h"
 #include "compute/profile.h"
 #include "compute/sweep/sublayer.h"
@@ -7,8 +9,8 @@
 
 #include <math.h>
 
-struct verdict {
-    double loss;
+struct outcome {
+    double loss, gradient;
     bool is_correct;
 };
 
@@ -17,8 +19,8 @@ struct head {
     struct held_unit final;
     struct sublayer sublayer;
     struct score_room scores;
-    size_t trained_labels[ADAPTER_LIMIT];
-    struct verdict *verdicts; /* for each token */
+    bool waits;               /* no gradient is known before every score is */
+    struct outcome *outcomes; /* for each token */
 };
 
 static struct head carve(struct workspace *workspace, const struct shape *shape,
@@ -26,8 +28,9 @@ static struct head carve(struct workspace *workspace, const struct shape *shape,
 {
     struct head self = {.sublayer = sublayer_carve(workspace, shape, layout, 2 * shape->layers,
                                                    residual_tile_rows(layout))};
-    self.scores = scores_carve(workspace, shape->hidden, layout->head_tokens, layout->chunk_tokens,
-                               layout->head_rows, layout->backward);
+    self.scores =
+        scores_carve(workspace, shape->hidden, layout->head_tokens, layout->chunk_tokens,
+                     layout->head_rows, size_min(layout->head_tokens, layout->trained_tokens));
     return self;
 }
 
@@ -91,58 +94,131 @@ static int pass_slices(struct head *self, struct rows logits)
     return STATUS_OK;
 }
 
-static int add_loss(struct head *self, size_t token, const struct prediction *prediction,
-                    double loss)
+static int note_scores(struct head *self, size_t first, size_t end)
 {
-    if (!isfinite(loss) && engine_must_be_finite(self->engine, token))
-        return FAIL("the loss is not finite though the last layer's output is, so lm_head or the "
-                    "final norm is damaged; nothing was updated. Run 'lazylora check --deep'");
-    self->verdicts[token] = (struct verdict){loss, prediction->likeliest == prediction->label};
+    const struct prediction *prediction = self->scores.predictions;
+    for (size_t token = first; token < end; token++) {
+        if (!is_labelled(&self->engine->pieces, token))
+            continue;
+        const double loss = -score_of(prediction);
+        if (!isfinite(loss) && engine_must_be_finite(self->engine, token))
+            return FAIL(
+                "the loss is not finite though the last layer's output is, so lm_head or the "
+                "final norm is damaged; nothing was updated. Run 'lazylora check --deep'");
+        self->outcomes[token].loss = loss;
+        self->outcomes[token].is_correct = prediction->likeliest == prediction->label;
+        prediction++;
+    }
     return STATUS_OK;
+}
+
+/* Where the scores' own gradients wait for the loss. */
+static size_t waiting_sheet(const struct head *self)
+{
+    return 2 * self->engine->shape.layers + 1;
+}
+
+static int send_back(struct head *self, struct chunk tile)
+{
+    const struct rows stream_gradient = top(self->sublayer.stream, tile.count);
+    rows_clear(stream_gradient);
+    return residual_backward(&self->sublayer.residual, tile.first,
+                             top(self->sublayer.dx, tile.count), stream_gradient);
 }
 
 static int scatter(struct head *self, size_t first, size_t end)
 {
-    const struct pieces *pieces = &self->engine->pieces;
+    struct engine *engine = self->engine;
     size_t index = 0;
     for (struct chunk tile = {first, 0};
-         engine_next_chunk(self->engine, end, self->sublayer.x.count, &tile);) {
-        const bool trained = tile.first < pieces->trained_tokens;
-        const struct rows dx = top(self->sublayer.dx, trained ? tile.count : 0),
-                          stream_gradient = top(self->sublayer.stream, dx.count);
+         engine_next_chunk(engine, size_min(end, engine->pieces.trained_tokens),
+                           self->sublayer.x.count, &tile);) {
+        const struct rows dx = top(self->sublayer.dx, tile.count);
         rows_clear(dx);
-        rows_clear(stream_gradient);
-        for (size_t token = tile.first; token < tile.first + tile.count; token++) {
-            if (!is_labelled(pieces, token))
-                continue;
-            const struct prediction *prediction = &self->scores.predictions[index];
-            const struct token_loss loss = self->engine->loss(
-                score_of(prediction), trained ? self->trained_labels[pieces->adapters[token]] : 1);
-            TRY(add_loss(self, token, prediction, loss.value));
-            if (trained)
-                scores_backward(&self->scores, index,
-                                loss.gradient * (float)pieces->label_counts[token],
+        for (size_t token = tile.first; token < tile.first + tile.count; token++)
+            if (is_labelled(&engine->pieces, token))
+                scores_backward(&self->scores, index++,
+                                self->waits ? 1 : (float)self->outcomes[token].gradient,
                                 row_at(dx, token - tile.first));
-            index++;
-        }
-        if (trained)
-            TRY(residual_backward(&self->sublayer.residual, tile.first, dx, stream_gradient));
+        TRY(self->waits ? scratch_write(&engine->scratch, SHEET_GRADIENT, waiting_sheet(self),
+                                        tile.first, dx)
+                        : send_back(self, tile));
     }
+    return STATUS_OK;
+}
+
+static int scatter_waiting(struct head *self)
+{
+    struct engine *engine = self->engine;
+    for (struct chunk tile = {0, 0};
+         engine_next_chunk(engine, engine->pieces.trained_tokens, self->sublayer.x.count, &tile);) {
+        const struct rows dx = top(self->sublayer.dx, tile.count);
+        TRY(scratch_read(&engine->scratch, SHEET_GRADIENT, waiting_sheet(self), tile.first, dx));
+        for (size_t i = 0; i < tile.count; i++)
+            vector_scale(row_at(dx, i), (float)self->outcomes[tile.first + i].gradient,
+                         row_at(dx, i), dx.width);
+        TRY(send_back(self, tile));
+    }
+    scratch_retire(&engine->scratch, SHEET_GRADIENT, waiting_sheet(self));
     return STATUS_OK;
 }
 
 static void score_sequence(const struct head *self, struct sequence *sequence)
 {
     const struct batch *batch = &self->engine->batch;
-    sequence->loss = 0;
+    sequence->loss = sequence->prompt_loss = 0;
     sequence->correct = 0;
     for (size_t token = sequence->first; token < sequence->first + sequence->count; token++) {
         if (batch->targets[token] == LABEL_MASKED)
             continue;
-        const struct verdict *verdict = &self->verdicts[self->engine->pieces.places[token]];
-        batch->losses[token] = (float)verdict->loss;
-        sequence->loss += verdict->loss;
-        sequence->correct += verdict->is_correct;
+        const struct outcome *outcome = &self->outcomes[self->engine->pieces.places[token]];
+        if (batch->in_prompt[token]) {
+            sequence->prompt_loss += outcome->loss;
+            continue;
+        }
+        batch->losses[token] = (float)outcome->loss;
+        sequence->loss += outcome->loss;
+        sequence->correct += outcome->is_correct;
+    }
+}
+
+static void judge(const struct head *self)
+{
+    const struct job *job = self->engine->job;
+    double betas[ADAPTER_LIMIT] = {job->settings.beta};
+    for (size_t i = 0; i < job->adapter_count; i++)
+        betas[i] = job->adapters[i].beta;
+    loss_judge_batch(&self->engine->batch, betas, job->adapter_count);
+}
+
+/* A token that sequences share has the gradients of them all. */
+static void add_gradients(const struct head *self)
+{
+    const struct batch *batch = &self->engine->batch;
+    for (const struct sequence *row = batch->sequences;
+         row < batch->sequences + batch->trained_count; row++)
+        for (size_t token = row->first; token < row->first + row->count; token++)
+            if (batch->targets[token] != LABEL_MASKED)
+                self->outcomes[self->engine->pieces.places[token]].gradient +=
+                    batch->in_prompt[token] ? row->judgement.prompt_gradient
+                                            : row->judgement.gradient;
+}
+
+static void add_totals(struct resume_point *point, const struct batch *batch)
+{
+    for (size_t i = 0; i < batch->count; i++) {
+        const struct sequence *row = &batch->sequences[i];
+        if (row->adapter == NO_ADAPTER || row->is_probe || row->is_aid)
+            continue;
+        const bool is_trained = i < batch->trained_count;
+        struct loss_total *total = &(is_trained ? point->trained : point->riding)[row->adapter];
+        total->loss += row->marks.weight * row->loss;
+        total->labels += row->label_count;
+        total->correct += row->correct;
+        if (row->loss_kind != LOSS_SFT)
+            tally_add(&(is_trained ? point->trained_preferences
+                                   : point->riding_preferences)[row->adapter],
+                      row);
     }
 }
 
@@ -150,28 +226,27 @@ static int find_losses(struct head *self)
 {
     struct engine *engine = self->engine;
     struct batch *batch = &engine->batch;
-    for (size_t adapter = 0; adapter < ADAPTER_LIMIT; adapter++)
-        self->trained_labels[adapter] = batch->elsewhere[adapter].labels;
     for (size_t i = 0; i < batch->trained_count; i++)
-        self->trained_labels[batch->sequences[i].adapter] += batch->sequences[i].label_count;
+        self->waits |= !loss_of(batch->sequences[i].loss_kind)->is_linear;
+    if (!self->waits) {
+        judge(self);
+        add_gradients(self);
+    }
     for (size_t first = 0, end = 0; first < engine->pieces.tokens; first = end) {
         end = pass_end(self, first);
         TRY(gather(self, first, end));
         TRY(pass_slices(self, NO_ROWS));
+        TRY(note_scores(self, first, end));
         TRY(scatter(self, first, end));
     }
-    for (size_t i = 0; i < batch->count; i++) {
-        struct sequence *sequence = &batch->sequences[i];
-        score_sequence(self, sequence);
-        if (sequence->adapter == NO_ADAPTER || sequence->is_probe)
-            continue;
-        struct loss_total *total =
-            &(i < batch->trained_count ? engine->resume_point.trained
-                                       : engine->resume_point.riding)[sequence->adapter];
-        total->loss += sequence->loss;
-        total->labels += sequence->label_count;
-        total->correct += sequence->correct;
+    for (size_t i = 0; i < batch->count; i++)
+        score_sequence(self, &batch->sequences[i]);
+    judge(self);
+    if (self->waits) {
+        add_gradients(self);
+        TRY(scatter_waiting(self));
     }
+    add_totals(&engine->resume_point, batch);
     return STATUS_OK;
 }
 
@@ -196,8 +271,8 @@ int head_run(struct engine *engine)
     engine->workspace.used = 0;
     struct head self = carve(&engine->workspace, &engine->shape, &engine->layout);
     self.engine = engine;
-    AUTO_FREE struct verdict *verdicts = allocate(engine->pieces.tokens, sizeof *verdicts);
-    self.verdicts = verdicts;
+    AUTO_FREE struct outcome *outcomes = allocate(engine->pieces.tokens, sizeof *outcomes);
+    self.outcomes = outcomes;
     TRY(supply_take(&engine->supply, &self.final));
     residual_bind(&self.sublayer.residual, engine, &self.final);
     return supply_release(&engine->supply, &self.final,

@@ -2,6 +2,7 @@
    are complete, then the resume point moves past it, and only then are its inputs removed. */
 #pragma once
 
+#include "compute/model/loss/tally.h"
 #include "compute/store/scratch.h"
 #include "proto/model/adapter_spec.h"
 
@@ -24,6 +25,8 @@ struct resume_point {
     struct loss_total trained[ADAPTER_LIMIT], riding[ADAPTER_LIMIT];
     double forward_seconds, backward_seconds, wait_seconds, disk_seconds;
     uint64_t bytes_read, retries, scratch_bytes;
+    /* The rest is stored only if it is not all zeros. */
+    struct tally trained_preferences[ADAPTER_LIMIT], riding_preferences[ADAPTER_LIMIT];
 };
 
 int resume_point_save(struct resume_point *point, struct scratch *scratch, bool durable);

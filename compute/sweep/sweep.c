@@ -215,7 +215,7 @@ static int begin(struct engine *engine)
         engine->resume_point.is_traced = engine->job->settings.trace;
     engine_cut_batch(engine);
     engine->scratch.salt =
-        engine->pieces.digest ^
+        engine->pieces.digest ^ engine->batch.aid_digest ^
         (engine->fills_cache ? point->batch_digest : point->step << 32 ^ point->held_out_row);
     engine->routed_layers = 0;
     TRY(announce_sweep(engine->stage, point->step, &engine->batch, &engine->pieces,

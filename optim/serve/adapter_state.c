@@ -46,6 +46,7 @@ void adapter_state_close(struct adapter_state *state)
 {
     adapter_file_close(&state->source);
     checkpoint_close(&state->current);
+    adapter_file_close(&state->start);
     gradients_free(&state->gradients);
     gradients_free(&state->own);
     free(state->home);
@@ -115,6 +116,21 @@ int adapter_state_open_source(struct adapter_state *state)
     return is_stand_in(state->job) ? STATUS_OK : open_source(state, &state->source, false);
 }
 
+int adapter_state_open_start(struct adapter_state *state)
+{
+    AUTO_FREE char *step_folder = run_checkpoint_path(state->job->folder, 0);
+    AUTO_FREE char *own = folder_within(step_folder, state);
+    const char *folder = job_trains(state->job) ? own : state->record->reference;
+    if (adapter_file_open(&state->start, folder, state->adapter.shape) != STATUS_OK)
+        return REFUSE("%s is the reference of the loss, but %s; put that folder back", folder,
+                      error_message());
+    return adapter_specs_equal(&state->start.adapter.spec, &state->adapter.spec)
+               ? STATUS_OK
+               : REFUSE("%s is the reference of the loss, but has other modules than the adapter; "
+                        "put that folder back",
+                        folder);
+}
+
 int adapter_state_open_step(struct adapter_state *state, size_t step, bool verify)
 {
     AUTO_FREE char *step_folder = run_checkpoint_path(state->job->folder, step);
@@ -142,7 +158,9 @@ int adapter_state_fetch(struct adapter_state *state, size_t layer, size_t part, 
     for (struct adapter_block block = block_first(&state->adapter, layer, part);
          block_in_part(&block, layer, part); block_next(&state->adapter, &block)) {
         float *target = values + block.part_offset;
-        if (job_trains(state->job))
+        if (trial == TRIAL_REFERENCE)
+            TRY(adapter_file_read(&state->start, &block, target));
+        else if (job_trains(state->job))
             TRY(stop_if_damaged(checkpoint_read_values(&state->current, &block, target)));
         else if (is_stand_in(state->job) && is_untrained(state->job))
             block_initialise(&state->adapter, &block, state->record->seed, target);
@@ -150,7 +168,7 @@ int adapter_state_fetch(struct adapter_state *state, size_t layer, size_t part, 
             block_randomise(&state->adapter, &block, state->record->seed, target);
         else
             TRY(adapter_file_read(&state->source, &block, target));
-        if (trial != TRIAL_WHOLE)
+        if (trial != TRIAL_WHOLE && trial != TRIAL_REFERENCE)
             TRY(update_make_trial(state, &block, trial, target));
     }
     return STATUS_OK;

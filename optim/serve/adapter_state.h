@@ -16,6 +16,7 @@ struct adapter_state {
     char *home;                 /* where its adapter/ and best/ go */
     struct adapter_file source; /* what a job that does not train applies */
     struct adapter_checkpoint current;
+    struct adapter_file start; /* only if it is the reference of a loss */
     struct gradients gradients;
     struct gradients own; /* among several ranks, this one's part of those */
     double gradient_norm;
@@ -32,6 +33,8 @@ void adapter_state_close(struct adapter_state *state);
 
 /* For a job that does not train. */
 int adapter_state_open_source(struct adapter_state *state);
+/* Step 0 of its run, as the reference of its loss. */
+int adapter_state_open_start(struct adapter_state *state);
 /* Makes its checkpoint of `step` the current one. With `verify` it reads all of it. */
 int adapter_state_open_step(struct adapter_state *state, size_t step, bool verify);
 /* Step 0 has the first values. The next step has the current ones, updated by the measured

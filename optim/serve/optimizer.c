@@ -104,7 +104,8 @@ static int prune(const struct optimizer *optimizer)
 {
     const struct settings *settings = &optimizer->job->settings;
     return history_prune(optimizer->job->folder, optimizer->steps_done,
-                         size_max(1, settings->save_every), settings->keep);
+                         size_max(1, settings->save_every), settings->keep,
+                         job_keeps_start(optimizer->job));
 }
 
 static int repair_copies(const struct optimizer *optimizer, struct adapter_state *state)
@@ -120,6 +121,14 @@ static int repair_copies(const struct optimizer *optimizer, struct adapter_state
     return optimizer->warnings.warn(optimizer->warnings.context, text);
 }
 
+static int open_references(struct optimizer *optimizer)
+{
+    for (size_t i = 0; i < optimizer->job->adapter_count; i++)
+        if (job_has_reference_adapter(optimizer->job, i))
+            TRY(adapter_state_open_start(&optimizer->states[i]));
+    return STATUS_OK;
+}
+
 int optimizer_open(struct optimizer *optimizer, const struct job *job,
                    const struct update_rule *rule, struct warning_sink warnings)
 {
@@ -130,7 +139,7 @@ int optimizer_open(struct optimizer *optimizer, const struct job *job,
     if (!job_trains(job)) {
         for (size_t i = 0; i < job->adapter_count; i++)
             TRY(adapter_state_open_source(&optimizer->states[i]));
-        return STATUS_OK;
+        return open_references(optimizer);
     }
     if (!job->adapter_count)
         return REFUSE("%s/run.json has no adapter to train; run lazylora-adapt first", job->folder);
@@ -138,7 +147,7 @@ int optimizer_open(struct optimizer *optimizer, const struct job *job,
     TRY(prune(optimizer));
     for (size_t i = 0; i < job->adapter_count; i++)
         TRY(repair_copies(optimizer, &optimizer->states[i]));
-    return STATUS_OK;
+    return open_references(optimizer);
 }
 
 int optimizer_join_ranks(struct optimizer *optimizer)

@@ -48,8 +48,10 @@ static int answer_fetch(const struct optim_server *server, const message_t *requ
 {
     const Lazylora__Slice *slice = request->fetch;
     float *values = floats_of(server, slice);
-    if (!values || (slice->trial != TRIAL_WHOLE &&
-                    slice->trial >= optimizer_trials(server->optimizer, slice->adapter)))
+    if (!values || (slice->trial == TRIAL_REFERENCE
+                        ? !job_has_reference_adapter(server->job, slice->adapter)
+                        : slice->trial != TRIAL_WHOLE &&
+                              slice->trial >= optimizer_trials(server->optimizer, slice->adapter)))
         return bus_reject(server->bus, request);
     TRY(adapter_state_fetch(&server->optimizer->states[slice->adapter], slice->layer, slice->part,
                             slice->trial, values));

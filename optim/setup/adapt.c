@@ -10,6 +10,7 @@
 #include "proto/run/variant.h"
 #include "proto/util/alloc.h"
 #include "proto/util/fields.h"
+#include "proto/util/folders.h"
 
 #include <strings.h>
 
@@ -161,6 +162,7 @@ static void describe(const struct adapter *adapter, const struct settings *setti
     record->has_lr = settings->given.lr;
     record->weight_decay = settings->weight_decay;
     record->clip = settings->clip;
+    record->beta = settings->beta;
     record->seed = settings->seed;
     record->alpha = adapter->alpha;
     record->parameters = adapter->total.floats;
@@ -190,6 +192,31 @@ static int check_decay(const struct settings *settings)
                   decay, lr);
 }
 
+/* An adapter is measured as its run trained it: by that loss and beta, against that reference. */
+static void follow_run(struct job *job, const char *adapter, struct job_adapter *record)
+{
+    AUTO_JOB struct job run = {0};
+    AUTO_FREE char *path = realpath(adapter, NULL);
+    if (!path || job_open(job->settings.adapter_run, &run) != STATUS_OK)
+        return; /* the check for overlap warns of it */
+    for (size_t i = 0; i < run.adapter_count; i++) {
+        const struct job_adapter *trained = &run.adapters[i];
+        const char *loss = job_dataset_or_blank(&run, trained->dataset).loss;
+        AUTO_FREE char *home = job_adapter_home(&run, i),
+                       *start = run_checkpoint_path(run.folder, 0);
+        AUTO_FREE char *own_start =
+            trained->name ? text_printf("%s/%s", start, trained->name) : NULL;
+        if (!loss || !(path_lies_within(path, home) || text_equal(basename(path), trained->name)))
+            continue;
+        if (text_equal(job->settings.dataset.loss, "auto"))
+            job->settings.dataset.loss = loss;
+        if (!job->settings.given.beta)
+            job->settings.beta = record->beta = trained->beta;
+        if (job_has_reference_adapter(&run, i))
+            record->reference = intern_text(own_start ? own_start : start);
+    }
+}
+
 /* Completes `record`, and adds it to the job. */
 static int add_adapter(struct job *job, const struct settings *settings, struct job_adapter *record)
 {
@@ -201,6 +228,8 @@ static int add_adapter(struct job *job, const struct settings *settings, struct 
     else
         TRY(choose_new(settings, &adapter, record));
     describe(&adapter, settings, record);
+    if (job->kind == JOB_EVAL && job->settings.adapter_run)
+        follow_run(job, settings->adapter, record);
     job_add_adapter(job, record);
     return STATUS_OK;
 }

@@ -68,7 +68,7 @@ int history_remove(const char *run, size_t step)
     return folder_remove(rename(path, partial_path) == 0 ? partial_path : path);
 }
 
-int history_prune(const char *run, size_t newest, size_t save_every, size_t keep)
+int history_prune(const char *run, size_t newest, size_t save_every, size_t keep, bool keeps_start)
 {
     AUTO_FREE size_t *steps = NULL;
     const size_t count = history_list(run, &steps);
@@ -77,7 +77,8 @@ int history_prune(const char *run, size_t newest, size_t save_every, size_t keep
         if (steps[i] > newest) /* a damaged one, which is replaced when its step is redone */
             continue;
         const bool recent = ++seen <= 2;
-        const bool chosen = steps[i] && steps[i] % save_every == 0 && ++multiples <= keep;
+        const bool chosen =
+            steps[i] ? steps[i] % save_every == 0 && ++multiples <= keep : keeps_start;
         if (!recent && !chosen)
             TRY(history_remove(run, steps[i]));
     }

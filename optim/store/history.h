@@ -14,4 +14,4 @@ int history_prepare(const char *run);
 int history_remove(const char *run, size_t step);
 
 /* Keeps `newest`, the one before it, and the last `keep` of the multiples of `save_every`. */
-int history_prune(const char *run, size_t newest, size_t save_every, size_t keep);
+int history_prune(const char *run, size_t newest, size_t save_every, size_t keep, bool keeps_start);

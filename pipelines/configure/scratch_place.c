@@ -10,8 +10,8 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-static const enum run_part PARTS[] = {SCRATCH_SWEEP, SCRATCH_FILL, SCRATCH_RECALL,
-                                      SCRATCH_GRADIENTS, SCRATCH_OWN_GRADIENTS};
+static const enum run_part PARTS[] = {SCRATCH_SWEEP,     SCRATCH_FILL,      SCRATCH_RECALL,
+                                      SCRATCH_REFERENCE, SCRATCH_GRADIENTS, SCRATCH_OWN_GRADIENTS};
 
 char *scratch_place(const struct job *job)
 {

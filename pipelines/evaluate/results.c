@@ -62,6 +62,15 @@ static void print_model(const json_t *line, const char *model)
         if (json_is_number(json_object_get(measures, METRICS[i])))
             printf("  %s %.4f", METRICS[i], field_real(measures, METRICS[i]));
     putchar('\n');
+    const json_t *preferences = json_object_get(measures, "preferences");
+    const char *kind = field_text(preferences, "kind");
+    /* The base is its own reference. */
+    if (kind && !(loss_has_reference(loss_named(kind)) && text_equal(model, "base")))
+        printf("  %-8s  %s loss %.4f  rewards %+.4f chosen, %+.4f rejected  margin %+.4f  %.1f%% "
+               "ranked rightly\n",
+               "", kind, field_real(preferences, "loss"), field_real(preferences, "reward_chosen"),
+               field_real(preferences, "reward_rejected"), field_real(preferences, "reward_margin"),
+               100 * field_real(preferences, "reward_accuracy"));
 }
 
 static void print_file(const json_t *line)

@@ -20,7 +20,20 @@ struct header {
     uint64_t checksum; /* chained through every entry of the row table, then the totals */
 };
 
-_Static_assert(sizeof(struct header) == 64 && sizeof(struct token_row) == 32, "stored as they are");
+/* In version 1, a row's entry ends before its marks. */
+enum { PLAIN_ENTRY_BYTES = offsetof(struct token_row, marks) };
+
+_Static_assert(sizeof(struct header) == 64 && sizeof(struct token_row) == 40, "stored as they are");
+
+static size_t entry_bytes(uint64_t version)
+{
+    return version > 1 ? sizeof(struct token_row) : PLAIN_ENTRY_BYTES;
+}
+
+static bool is_marked(const struct token_row *row)
+{
+    return row->marks.side != SIDE_NONE || row->marks.weight != 1;
+}
 
 /* Gathers small writes to the end of a file. */
 struct spool {
@@ -80,6 +93,8 @@ static void count_row(struct token_totals *totals, const struct token_row *row)
     totals->label_tokens += row->label_count;
     totals->longest = size_max(totals->longest, row->length);
     totals->fingerprint = chain(totals->fingerprint, &row->checksum, sizeof row->checksum);
+    if (is_marked(row))
+        totals->fingerprint = chain(totals->fingerprint, &row->marks, sizeof row->marks);
 }
 
 int token_writer_open(const char *path, struct token_writer **writer)
@@ -95,7 +110,7 @@ int token_writer_open(const char *path, struct token_writer **writer)
     struct token_writer *made = allocate(1, sizeof *made);
     made->file = file;
     memcpy(made->header.magic, MAGIC, sizeof MAGIC);
-    made->header.version = TOKENS_FORMAT;
+    made->header.version = 1;
     made->tokens.fd = file.fd;
     made->tokens.offset = token_position(0);
     made->table.fd = table;
@@ -104,7 +119,7 @@ int token_writer_open(const char *path, struct token_writer **writer)
 }
 
 int token_writer_add(struct token_writer *writer, const int32_t *ids, const int32_t *labels,
-                     size_t length, size_t label_bytes, size_t source)
+                     size_t length, size_t label_bytes, size_t source, struct row_marks marks)
 {
     const char *path = writer->file.path;
     if (length == 0 || length > UINT32_MAX || label_bytes > UINT32_MAX)
@@ -114,12 +129,14 @@ int token_writer_add(struct token_writer *writer, const int32_t *ids, const int3
                             .length = (uint32_t)length,
                             .label_bytes = (uint32_t)label_bytes,
                             .source = (uint32_t)source,
-                            .checksum = row_checksum(ids, labels, length)};
+                            .checksum = row_checksum(ids, labels, length),
+                            .marks = marks};
     for (size_t i = 1; i < length; i++)
         row.label_count += labels[i] != LABEL_MASKED;
 
     count_row(totals, &row);
-    writer->header.checksum = chain(writer->header.checksum, &row, sizeof row);
+    if (is_marked(&row))
+        writer->header.version = TOKENS_FORMAT;
     TRY(spool_write(&writer->tokens, ids, length * sizeof *ids, path));
     TRY(spool_write(&writer->tokens, labels, length * sizeof *labels, path));
     return spool_write(&writer->table, &row, sizeof row, path);
@@ -130,13 +147,17 @@ static int write_table_and_header(struct token_writer *writer)
     const char *path = writer->file.path;
     struct spool *table = &writer->table;
     TRY(spool_flush(table, path));
-    for (uint64_t at = 0; at < table->offset; at += SPOOL_BYTES) {
-        const size_t part = size_min(table->offset - at, SPOOL_BYTES);
+    struct header *header = &writer->header;
+    const size_t bytes = entry_bytes(header->version), stride = sizeof(struct token_row);
+    for (uint64_t at = 0; at < table->offset; at += ROWS_AT_ONCE * stride) {
+        const size_t part = size_min(table->offset - at, ROWS_AT_ONCE * stride);
         TRY(file_read_at(table->fd, table->data, part, at, path));
-        TRY(spool_write(&writer->tokens, table->data, part, path));
+        for (const char *entry = table->data; entry < table->data + part; entry += stride) {
+            header->checksum = chain(header->checksum, entry, bytes);
+            TRY(spool_write(&writer->tokens, entry, bytes, path));
+        }
     }
     TRY(spool_flush(&writer->tokens, path));
-    struct header *header = &writer->header;
     header->checksum = chain(header->checksum, &header->totals, sizeof header->totals);
     return file_write_at(writer->file.fd, header, sizeof *header, 0, path);
 }
@@ -171,11 +192,26 @@ static int read_header(struct token_file *file, struct header *header)
         return damaged(file, "its header");
     TRY(format_check(file->path, header->version, TOKENS_FORMAT));
     const struct token_totals *totals = &header->totals;
+    file->entry_bytes = entry_bytes(header->version);
     if (totals->tokens > size / TOKEN_BYTES || totals->rows > totals->tokens ||
-        token_position(totals->tokens) + totals->rows * sizeof(struct token_row) != size)
+        token_position(totals->tokens) + totals->rows * file->entry_bytes != size)
         return damaged(file, "its length");
     file->totals = *totals;
     return STATUS_OK;
+}
+
+/* False if the row has no place among the file's pairs. */
+static bool note_length(struct token_file *file, size_t index, const struct token_row *row)
+{
+    const enum row_side side = row->marks.side;
+    file->has_pairs |= index == 0 && side == SIDE_CHOSEN;
+    if (!file->has_pairs) {
+        file->trained_lengths[index] = row->label_count > 0 ? row->length : 0;
+        return side != SIDE_CHOSEN && side != SIDE_REJECTED;
+    }
+    file->trained_lengths[index - index % 2] += row->length;
+    return side == (index % 2 ? SIDE_REJECTED : SIDE_CHOSEN) && row->label_count > 0 &&
+           row->length <= UINT32_MAX / 2 && file->totals.rows % 2 == 0;
 }
 
 /* A checksum only shows that the file is as it was written. Buffers are sized by its totals. */
@@ -191,11 +227,11 @@ static int read_table(struct token_file *file)
         const size_t count = size_min(file->totals.rows - first, ROWS_AT_ONCE);
         TRY(token_file_rows(file, first, count, rows));
         for (size_t i = 0; i < count; i++) {
-            if (rows[i].offset != counted.tokens || rows[i].label_count >= rows[i].length)
+            if (rows[i].offset != counted.tokens || rows[i].label_count >= rows[i].length ||
+                !note_length(file, first + i, &rows[i]))
                 return damaged(file, "its table of rows");
             count_row(&counted, &rows[i]);
-            checksum = chain(checksum, &rows[i], sizeof rows[i]);
-            file->trained_lengths[first + i] = rows[i].label_count > 0 ? rows[i].length : 0;
+            checksum = chain(checksum, &rows[i], file->entry_bytes);
         }
     }
     checksum = chain(checksum, &file->totals, sizeof file->totals);
@@ -227,11 +263,16 @@ int token_file_rows(const struct token_file *file, size_t first, size_t count,
 {
     if (first > file->totals.rows || count > file->totals.rows - first)
         return FAIL("%s has no row %zu", file->path, first + count - 1);
-    const uint64_t at = token_position(file->totals.tokens) + first * sizeof *rows;
-    TRY(file_read_at(file->fd, rows, count * sizeof *rows, at, file->path));
-    for (size_t i = 0; i < count; i++)
-        if (rows[i].length == 0 || rows[i].length > file->totals.longest)
+    const uint64_t at = token_position(file->totals.tokens) + first * file->entry_bytes;
+    AUTO_FREE char *entries = allocate(count, file->entry_bytes);
+    TRY(file_read_at(file->fd, entries, count * file->entry_bytes, at, file->path));
+    for (size_t i = 0; i < count; i++) {
+        rows[i].marks = PLAIN_ROW;
+        memcpy(&rows[i], entries + i * file->entry_bytes, file->entry_bytes);
+        if (rows[i].length == 0 || rows[i].length > file->totals.longest ||
+            !marks_are_valid(rows[i].marks))
             return damaged(file, "its table of rows");
+    }
     return STATUS_OK;
 }
 
@@ -248,4 +289,13 @@ int token_file_read(const struct token_file *file, const struct token_row *row, 
     TRY(file_read_at(file->fd, labels, bytes, token_position(row->offset) + bytes, file->path));
     const bool intact = row_checksum(ids, labels, row->length) == row->checksum;
     return intact ? STATUS_OK : damaged(file, "a row's tokens");
+}
+
+int token_file_load(const struct token_file *file, size_t index, struct token_row *row,
+                    int32_t **ids, int32_t **labels)
+{
+    TRY(token_file_row(file, index, row));
+    *ids = allocate(row->length, sizeof **ids);
+    *labels = allocate(row->length, sizeof **labels);
+    return token_file_read(file, row, *ids, *labels);
 }

@@ -6,8 +6,8 @@
 
 enum {
     /* A newer one is refused. */
-    JOB_FORMAT = 1, /* run.json, and the logs beside it */
-    TOKENS_FORMAT = 1,
+    JOB_FORMAT = 1,        /* run.json, and the logs beside it */
+    TOKENS_FORMAT = 2,     /* without sides and weights, it is still written as 1 */
     CHECKPOINT_FORMAT = 2, /* AdamW's have no pace, and are still written as 1 */
     BEST_FORMAT = 1,
     ADAPTER_SEAL_FORMAT = 1,

@@ -10,6 +10,9 @@
 
 enum { RANK_LIMIT = 1024, ADAPTER_LIMIT = 16 };
 
+/* What a token goes through: one of a job's adapters, a view of one, or none. */
+typedef int16_t adapter_id;
+
 struct adapter_spec {
     size_t rank, groups;
     double scale;                  /* y = W x + scale B A x */

@@ -7,6 +7,9 @@
 // clang-format off
 #define DATASET_SETTINGS(FLAG) \
     FLAG(GROUP, reading, "Reading datasets") \
+    FLAG(CHOICE, loss, "auto|sft|dpo|kto|orpo", \
+         "auto takes dpo for rows with chosen and rejected, kto for rows with a true or false " \
+         "label, and otherwise sft", .fallback = "auto") \
     FLAG(CHOICE, thinking, "auto|on|off", \
          "render the thinking channel; auto does for rows that have reasoning", .fallback = "auto") \
     FLAG(CHOICE, effort, "low|high|max", "the effort that a row with thinking declares", \

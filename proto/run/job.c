@@ -266,6 +266,37 @@ size_t job_compared_models(const struct job *job)
     return (job->kind == JOB_EVAL || job->settings.compare) && job->adapter_count ? 2 : 1;
 }
 
+bool job_has_loss(const struct job *job, bool (*is_so)(enum loss_kind kind))
+{
+    for (size_t i = 0; i < job->dataset_count; i++)
+        if (is_so(loss_named(job->datasets[i].loss)))
+            return true;
+    return false;
+}
+
+bool job_has_reference_adapter(const struct job *job, size_t adapter)
+{
+    const struct job_adapter *record = &job->adapters[adapter];
+    return (job_would_train(job) ? record->source : record->reference) &&
+           job_has_loss(job, loss_has_reference);
+}
+
+bool job_keeps_start(const struct job *job)
+{
+    for (size_t i = 0; i < job->adapter_count; i++)
+        if (job_has_reference_adapter(job, i))
+            return true;
+    return false;
+}
+
+size_t job_loss_copies(const struct job *job)
+{
+    /* eval runs the base anyway. */
+    const bool adds_reference =
+        job->kind == JOB_EVAL ? job_keeps_start(job) : job_has_loss(job, loss_has_reference);
+    return (adds_reference ? 2U : 1U) * (job_has_loss(job, loss_has_mismatches) ? 2U : 1U);
+}
+
 char *job_adapter_home(const struct job *job, size_t index)
 {
     return run_variant_path(job->folder,

@@ -100,6 +100,14 @@ bool job_fills_cache(const struct job *job);
 size_t job_lowest_adapted_layer(const struct job *job);
 /* 2 if each sequence goes through both the base and the adapter, and otherwise 1. */
 size_t job_compared_models(const struct job *job);
+/* Whether the loss of any of its datasets is of that sort. */
+bool job_has_loss(const struct job *job, bool (*is_so)(enum loss_kind kind));
+/* Whether the reference model of the adapter's losses is an adapter too, and not the base. */
+bool job_has_reference_adapter(const struct job *job, size_t adapter);
+/* Whether any has, so that the run keeps its step 0. */
+bool job_keeps_start(const struct job *job);
+/* For each token of a row, the most that a sweep holds, with the rows that its loss needs. */
+size_t job_loss_copies(const struct job *job);
 /* Where an adapter's metrics, adapter/ and best/ are. The caller frees. */
 char *job_adapter_home(const struct job *job, size_t index);
 /* The token file (proto/formats/tokens.h) of datasets[index]. The caller frees. */

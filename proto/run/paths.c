@@ -43,6 +43,7 @@ static const char *const NAMES[] = {
     [SCRATCH_GRADIENTS] = "gradients",
     [SCRATCH_OWN_GRADIENTS] = "own",
     [SCRATCH_RECALL] = "recall",
+    [SCRATCH_REFERENCE] = "reference",
     [SCRATCH_EXACT_GRADIENT] = "exact-gradient",
 };
 

@@ -51,6 +51,7 @@ enum run_part {
     SCRATCH_GRADIENTS,
     SCRATCH_OWN_GRADIENTS, /* own/: this rank's, before they are summed */
     SCRATCH_RECALL,
+    SCRATCH_REFERENCE,
     SCRATCH_EXACT_GRADIENT,
 };
 

@@ -10,14 +10,15 @@
 #define OPTIMIZER_ORTHOGONAL "orthogonal"
 
 enum {
-    TRIAL_WHOLE,      /* the adapter as it is */
-    TRIAL_UNDONE,     /* as it was before the update */
-    CHECK_TRIALS,     /* these two ride in the next step's forward */
-    SEARCH_TRIALS = 8 /* all of them take a sweep of their own */
+    TRIAL_WHOLE,                    /* the adapter as it is */
+    TRIAL_UNDONE,                   /* as it was before the update */
+    CHECK_TRIALS,                   /* these two ride in the next step's forward */
+    SEARCH_TRIALS = 8,              /* all of them take a sweep of their own */
+    TRIAL_REFERENCE = SEARCH_TRIALS /* no trial, but served like one: the adapter at step 0 */
 };
 
 /* A job's adapters, and after them each trial of each. */
-enum { VIEW_LIMIT = ADAPTER_LIMIT * SEARCH_TRIALS };
+enum { VIEW_LIMIT = ADAPTER_LIMIT * (TRIAL_REFERENCE + 1) };
 
 /* In a checkpoint, beside each value. */
 enum { ADAMW_STATE_FLOATS = 2, MEASURED_STATE_FLOATS = 3 };

@@ -39,6 +39,8 @@ static void advance(struct schedule *schedule)
             return;
         schedule->last_step[row] = (uint32_t)schedule->step;
         schedule->rows[schedule->row_count++] = row;
+        if (schedule->data->has_pairs)
+            schedule->rows[schedule->row_count++] = row + 1;
         schedule->tokens += length;
         if (++schedule->position < schedule->order_count)
             continue;

@@ -1,6 +1,6 @@
 /* Which rows each training step takes: a pure function of the data, the seed and the step.
    Epochs follow one another, each in its own order. A batch takes rows until the next would pass
-   its budget or is in it already. Rows without a label are left out. */
+   its budget or is in it already. Rows without a label are left out, and pairs stay together. */
 #pragma once
 
 #include "proto/formats/tokens.h"

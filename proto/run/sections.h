@@ -4,6 +4,7 @@
 
 #include "proto/formats/thinking_mode.h"
 #include "proto/model/adapter_spec.h"
+#include "proto/run/losses.h"
 #include "proto/run/settings.h"
 
 // clang-format off
@@ -37,6 +38,8 @@
     ALWAYS(double, weight_decay) \
     ALWAYS(double, clip) \
     ALWAYS(double, alpha) \
+    IF_SET(double, beta) \
+    ALWAYS(const char *, reference)   /* in eval: the adapter that its run began from, if any */ \
     ALWAYS(size_t, seed) \
     ALWAYS(size_t, dataset)           /* its index */ \
     ALWAYS(size_t, parameters) \
@@ -64,6 +67,12 @@
     ALWAYS(size_t, rows_unwanted) \
     ALWAYS(size_t, rows_empty) \
     ALWAYS(size_t, rows_with_surrogates) \
+    IF_SET(size_t, rows_weighted) \
+    /* Of preferences. A pair is two rows, but has one length. */ \
+    ALWAYS(const char *, loss)        /* NULL for sft */ \
+    IF_SET(size_t, pairs) \
+    IF_SET(size_t, pairs_alike)       /* left out */ \
+    IF_SET(size_t, bad_rows) \
     ALWAYS(bool, reached_max_tokens) \
     ALWAYS(struct optional_real, share_in_training) \
     /* For the summary of training data. */ \
@@ -102,6 +111,7 @@
     IF_SET(size_t, expert_tokens)     /* in one pass of the experts, if that is not all */ \
     IF_SET(size_t, kept_layers)       /* in scratch at once, if that is not all */ \
     IF_SET(bool, shares)              /* sequences share their beginnings */ \
+    IF_SET(bool, has_pairs)           /* which share even a short one */ \
     IF_SET(bool, trims)               /* what no label depends on is not computed */ \
     IF_SET(bool, pool_forgets)        /* released weights are read again, as in a benchmark */ \
     IF_SET(size_t, steps_done)        /* of a fill: the run's, whose rows it leaves out */

@@ -46,13 +46,31 @@ static void add_list(GString *out, const char *before, const int32_t *values, si
     g_string_append(out, "]");
 }
 
-static void add_json(struct printer *printer, const struct example *example)
+static void add_tokens(struct printer *printer, const struct example *example)
 {
     add_list(printer->out, printer->raw ? "{\"ids\":[" : "{\"input_ids\":[", example->ids,
              example->length);
     if (!printer->raw)
         add_list(printer->out, ",\"labels\":[", example->labels, example->length);
-    g_string_append(printer->out, "}\n");
+}
+
+/* In a form that training reads again. */
+static void add_json(struct printer *printer, const struct example *example)
+{
+    GString *out = printer->out;
+    g_string_append(out, example->rejected ? "{\"chosen\":" : "");
+    add_tokens(printer, example);
+    if (example->rejected) {
+        g_string_append(out, "},\"rejected\":");
+        add_tokens(printer, example->rejected);
+        g_string_append(out, "}");
+    } else if (example->marks.side != SIDE_NONE) {
+        g_string_append_printf(out, ",\"label\":%s",
+                               example->marks.side == SIDE_GOOD ? "true" : "false");
+    }
+    if (example->marks.weight != 1)
+        g_string_append_printf(out, ",\"weight\":%.9g", (double)example->marks.weight);
+    g_string_append(out, "}\n");
 }
 
 static void add_marked_text(struct printer *printer, const struct example *example)
@@ -60,8 +78,14 @@ static void add_marked_text(struct printer *printer, const struct example *examp
     size_t trained = 0;
     for (size_t i = 0; i < example->length; i++)
         trained += example_trains(example, i);
-    AUTO_FREE char *heading = text_printf("--- %s, line %zu: %zu tokens, %zu trained\n",
-                                          example->file, example->line, example->length, trained);
+    static const char *const SIDES[SIDE_KINDS] = {"", ", chosen", ", rejected", ", label true",
+                                                  ", label false"};
+    AUTO_FREE char *weight = example->marks.weight != 1
+                                 ? text_printf(", weight %g", (double)example->marks.weight)
+                                 : NULL;
+    AUTO_FREE char *heading =
+        text_printf("--- %s, line %zu%s: %zu tokens, %zu trained%s\n", example->file, example->line,
+                    SIDES[example->marks.side], example->length, trained, weight ? weight : "");
     string_add_printable(printer->out, span_of(heading));
     show_example(printer->tokenizer, example, printer->in_colour, printer->out);
     g_string_append(printer->out, "\n\n");
@@ -71,9 +95,9 @@ static int print_example(void *context, const struct example *example)
 {
     struct printer *printer = context;
     g_string_truncate(printer->out, 0);
-    if (printer->tokenizer)
-        add_marked_text(printer, example);
-    else
+    for (const struct example *side = example; printer->tokenizer && side; side = side->rejected)
+        add_marked_text(printer, side);
+    if (!printer->tokenizer)
         add_json(printer, example);
     fwrite(printer->out->str, 1, printer->out->len, stdout);
     return ferror(stdout) ? output_flush() : STATUS_OK;

@@ -1,7 +1,9 @@
 #include "reader/dataset/batch.h"
 
 #include "reader/chat/chat.h"
+#include "reader/dataset/answers.h"
 #include "reader/dataset/rows/markup.h"
+#include "reader/dataset/rows/preference.h"
 
 enum { BATCH_BYTES = 4000000, BATCH_ITEMS = 8192, BYTES_PER_THREAD = 32768, MAX_THREADS = 32 };
 
@@ -18,6 +20,7 @@ static void clear_items(struct record_batch *batch)
     for (struct item *item = batch->items; item < batch->items + batch->count; item++) {
         record_free(&item->record);
         token_list_free(&item->tokens);
+        token_list_free(&item->rejected);
         rendered_chat_free(&item->rendered);
         string_free(item->json);
         json_decref(item->metadata);
@@ -112,7 +115,7 @@ static int read_row(const struct record_batch *batch, struct file_record *record
         row->reading.surrogates = value_mend_surrogates(record->text);
         TRY(value_parse(text, &record->object, &record->line));
     }
-    return row_read(record->object, &batch->rules, row);
+    return preference_read_row(record->object, &batch->rules, row);
 }
 
 static int encode_chat(const struct record_batch *batch, const struct conversation *chat,
@@ -133,14 +136,8 @@ static int encode_chat(const struct record_batch *batch, const struct conversati
     return STATUS_OK;
 }
 
-static int encode_row(struct record_batch *batch, struct item *item, struct row *row)
+static int encode_tokens(struct record_batch *batch, struct item *item, struct row *row)
 {
-    item->skippable = true;
-    TRY(read_row(batch, &item->record, row));
-    item->kind = row->kind;
-    item->is_unwanted = row->is_unwanted;
-    if (row->is_unwanted)
-        return STATUS_OK;
     if (row->kind == ROW_IDS) {
         item->tokens = row->ids;
         row->ids = (struct token_list){0};
@@ -151,6 +148,58 @@ static int encode_row(struct record_batch *batch, struct item *item, struct row 
                                   : encode_chat(batch, &row->chat, item));
     }
     return check_vocabulary(item, &item->tokens, batch->request->vocabulary);
+}
+
+/* An answer that is judged has one score, so it must be one sequence. Leaves that in `tokens`. */
+static int encode_judged(struct record_batch *batch, struct item *item, struct row *row)
+{
+    TRY(encode_tokens(batch, item, row));
+    struct rendered_chat *rendered = &item->rendered;
+    if (row->kind == ROW_TEXT)
+        return answers_close_text(batch->tokenizer, &item->tokens);
+    item->skippable = true;
+    if (rendered->left_out && !batch->rules.only_looks)
+        return REFUSE("%s", rendered->left_out);
+    if (rendered->count > 1)
+        return REFUSE("the answer has several turns, and the chat template rewrites the earlier "
+                      "ones; end the row at the first turn that is judged");
+    if (rendered->count) {
+        item->tokens = rendered->rows[0];
+        rendered->rows[0] = (struct token_list){0};
+    }
+    rendered_chat_free(rendered);
+    *rendered = (struct rendered_chat){0};
+    return answers_mark(&item->tokens, row->kind == ROW_CHAT);
+}
+
+static int encode_pair(struct record_batch *batch, struct item *item, struct row *row)
+{
+    TRY(encode_judged(batch, item, row->rejected));
+    item->rejected = item->tokens;
+    item->tokens = (struct token_list){0};
+    TRY(encode_judged(batch, item, row));
+    item->skippable = true;
+    return answers_align(&item->tokens, &item->rejected, row->kind);
+}
+
+static int encode_row(struct record_batch *batch, struct item *item, struct row *row)
+{
+    item->skippable = true;
+    TRY(read_row(batch, &item->record, row));
+    if (batch->rules.loss != LOSS_SFT && item->record.kind == RECORD_BLOCK) {
+        item->skippable = false;
+        return REFUSE("a plain text has no preferences; give --loss sft, or another file");
+    }
+    item->kind = row->kind;
+    item->is_unwanted = row->is_unwanted;
+    /* What is only measured counts every row alike. */
+    const bool is_weighted = row->weight > 0 && batch->request->purpose == DATA_TRAIN;
+    item->marks = (struct row_marks){row->side, is_weighted ? row->weight : 1};
+    if (row->is_unwanted)
+        return STATUS_OK;
+    return (row->rejected            ? encode_pair
+            : row->side != SIDE_NONE ? encode_judged
+                                     : encode_tokens)(batch, item, row);
 }
 
 static void encode_item(struct record_batch *batch, const struct record_source *source,
@@ -212,10 +261,47 @@ static size_t read_records(struct record_batch *batch, struct record_source *sou
     return bytes;
 }
 
+static enum preference_form form_of(const struct record_batch *batch, const struct item *item)
+{
+    json_auto_t *parsed = NULL;
+    if (item->status == STATUS_OK && item->record.kind == RECORD_JSON)
+        value_parse(string_span(item->record.text), &parsed, NULL);
+    if (item->record.kind == RECORD_BLOCK)
+        return FORM_PLAIN;
+    return preference_form(parsed ? parsed : item->record.object, &batch->rules);
+}
+
+/* From the first records. Labels that are all true, or that only some rows have, are a filter. */
+static void choose_loss(struct record_batch *batch)
+{
+    const char *asked = batch->request->loss;
+    const bool is_open = text_equal(asked, "auto"), trains = batch->request->purpose == DATA_TRAIN;
+    const enum loss_kind named = loss_named(asked);
+    batch->knows_loss = true;
+    if ((!is_open && named == LOSS_SFT) || batch->rules.only_text || batch->rules.answer_optional)
+        return;
+    batch->rules.takes_verdicts = named == LOSS_KTO;
+    enum preference_form form = FORM_UNKNOWN;
+    for (size_t i = 0; i < batch->count && form != FORM_PLAIN && form != FORM_PAIR; i++) {
+        const enum preference_form own = form_of(batch, &batch->items[i]);
+        form = own == FORM_UNKNOWN || (own == FORM_GOOD && form == FORM_BAD) ? form : own;
+    }
+    batch->rules.takes_pairs = form == FORM_PAIR || (trains && !is_open && named != LOSS_KTO);
+    if (form == FORM_PAIR)
+        batch->rules.loss = is_open ? LOSS_DPO : named;
+    else if (trains)
+        batch->rules.loss = is_open && form == FORM_BAD ? LOSS_KTO : named;
+    else if (named == LOSS_KTO && form != FORM_PLAIN)
+        batch->rules.loss = LOSS_KTO;
+    batch->rules.takes_verdicts &= batch->rules.loss == LOSS_KTO;
+}
+
 void batch_advance(struct record_batch *batch, struct record_source *source)
 {
     clear_items(batch);
     const size_t useful = read_records(batch, source) / BYTES_PER_THREAD;
+    if (!batch->knows_loss)
+        choose_loss(batch);
     const size_t threads = size_min(size_min(batch->request->threads, useful), MAX_THREADS);
     struct work work = {batch, source};
     pthread_t helpers[MAX_THREADS];

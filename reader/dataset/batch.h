@@ -16,9 +16,11 @@ struct item {
     enum row_kind kind;
     struct token_list tokens;      /* of a text: its own, with nothing added */
     struct rendered_chat rendered; /* in place of those, for a chat through a template */
-    GString *json;                 /* as in struct row */
-    json_t *group;                 /* likewise */
-    json_t *metadata;              /* as in struct reading */
+    struct token_list rejected;    /* of a pair, whose chosen side is in `tokens` */
+    struct row_marks marks;
+    GString *json;    /* as in struct row */
+    json_t *group;    /* likewise */
+    json_t *metadata; /* as in struct reading */
     bool is_unwanted, is_opened, has_surrogates;
     uint32_t columns_present;
     enum thinking thinking;
@@ -36,7 +38,7 @@ struct record_batch {
     struct chat_date today;
     struct item *items;
     size_t count;
-    bool is_last;
+    bool is_last, knows_loss;
     atomic_size_t next;
 };
 

@@ -11,5 +11,6 @@ struct data_request text_command_request(const struct text_flags *flags,
                                  .settings = settings,
                                  .model_dir = flags->model,
                                  .purpose = DATA_TRAIN,
+                                 .loss = settings->loss,
                                  .threads = threads > 0 ? threads : usable_cores()};
 }

@@ -1,6 +1,7 @@
 #include "reader/dataset/dataset.h"
 
 #include "proto/util/progress.h"
+#include "reader/dataset/answers.h"
 #include "reader/dataset/batch.h"
 #include "reader/dataset/files/folder.h"
 #include "reader/dataset/notes.h"
@@ -27,6 +28,7 @@ struct file_pass {
     int32_t carried;          /* the last token of the text's window before, or NO_TOKEN */
     struct text_span json;
     size_t longest;
+    struct row_marks marks; /* of the row at hand */
     struct notes notes;
     json_t *metadata; /* of all the files */
     const json_t *group;
@@ -89,14 +91,58 @@ static void keep_example(const struct file_pass *pass, const struct example *exa
     summary->example = g_utf8_validate(text->str, -1, NULL) ? intern_text(text->str) : NULL;
 }
 
+static struct example example_of(const struct file_pass *pass, const struct token_list *tokens)
+{
+    return (struct example){.ids = tokens->ids,
+                            .labels = tokens->labels,
+                            .length = tokens->length,
+                            .source = pass->source_index,
+                            .file = pass->file,
+                            .line = pass->line,
+                            .json = pass->json,
+                            .longest = size_max(pass->longest, tokens->length),
+                            .group = pass->group,
+                            .marks = pass->marks};
+}
+
+/* `together` counts the tokens that one batch must take with it. */
+static int check_length(const struct file_pass *pass, size_t length, size_t together)
+{
+    const struct data_request *request = pass->request;
+    if (request->whole_limit && together > request->whole_limit)
+        return REFUSE("%s, line %zu: the row has %zu tokens, and a batch takes %zu; raise "
+                      "--batch-tokens, leave such rows out with --drop-long-rows, or cut them with "
+                      "--max-length N",
+                      pass->file, pass->line, together, request->whole_limit);
+    if (request->index_top_k && length > request->index_top_k)
+        return REFUSE(
+            "%s, line %zu: the row has %zu tokens, and beyond its index_topk of %zu this model's "
+            "indexer would choose among keys, which is not implemented; give --max-length %zu, "
+            "with --drop-long-rows to leave such rows out",
+            pass->file, pass->line, length, request->index_top_k, request->index_top_k);
+    if (request->context_length && length > request->context_length)
+        return REFUSE("%s, line %zu: the row has %zu tokens, and the model was made for %zu; give "
+                      "--max-length %zu, with --drop-long-rows to leave such rows out, or if more "
+                      "is meant, raise max_position_embeddings in its config.json",
+                      pass->file, pass->line, length, request->context_length,
+                      request->context_length);
+    return STATUS_OK;
+}
+
+static int pass_on(struct file_pass *pass, const struct example *example)
+{
+    keep_example(pass, example);
+    pass->rows++;
+    pass->tokens += example->length + (example->rejected ? example->rejected->length : 0);
+    pass->counts->bad_rows += example->marks.side == SIDE_BAD;
+    pass->counts->rows_weighted += example->marks.weight != 1;
+    return pass->reader->take(pass->reader->context, example);
+}
+
 static int hand_over(struct file_pass *pass, const struct token_list *tokens, bool has_text)
 {
     const struct data_request *request = pass->request;
-    struct example example = {
-        tokens->ids, tokens->labels,     tokens->length,
-        0,           pass->source_index, pass->file,
-        pass->line,  pass->json,         size_max(pass->longest, tokens->length),
-        pass->group};
+    struct example example = example_of(pass, tokens);
     const bool is_long = request->max_length > 0 && example.length > request->max_length;
     if (is_long && request->settings->drop_long_rows) {
         notes_add(&pass->notes, NOTE_DROPPED, pass->line);
@@ -111,23 +157,7 @@ static int hand_over(struct file_pass *pass, const struct token_list *tokens, bo
         example.length = request->max_tokens - pass->tokens;
         pass->is_done = pass->counts->reached_max_tokens = true;
     }
-    if (request->whole_limit && example.length > request->whole_limit)
-        return REFUSE("%s, line %zu: the row has %zu tokens, and a batch takes %zu; raise "
-                      "--batch-tokens, leave such rows out with --drop-long-rows, or cut them with "
-                      "--max-length N",
-                      pass->file, pass->line, example.length, request->whole_limit);
-    if (request->index_top_k && example.length > request->index_top_k)
-        return REFUSE(
-            "%s, line %zu: the row has %zu tokens, and beyond its index_topk of %zu this model's "
-            "indexer would choose among keys, which is not implemented; give --max-length %zu, "
-            "with --drop-long-rows to leave such rows out",
-            pass->file, pass->line, example.length, request->index_top_k, request->index_top_k);
-    if (request->context_length && example.length > request->context_length)
-        return REFUSE("%s, line %zu: the row has %zu tokens, and the model was made for %zu; give "
-                      "--max-length %zu, with --drop-long-rows to leave such rows out, or if more "
-                      "is meant, raise max_position_embeddings in its config.json",
-                      pass->file, pass->line, example.length, request->context_length,
-                      request->context_length);
+    TRY(check_length(pass, example.length, example.length));
     /* A text's last window may be all that --max-tokens has left of it. */
     const bool is_remnant =
         pass->is_done && (example.length < uncut_length || tokens == &pass->window);
@@ -136,10 +166,50 @@ static int hand_over(struct file_pass *pass, const struct token_list *tokens, bo
         if (predicts_tokens(pass))
             notes_add(&pass->notes, NOTE_NO_LABELS, pass->line);
     }
-    keep_example(pass, &example);
-    pass->rows++;
-    pass->tokens += example.length;
-    return pass->reader->take(pass->reader->context, &example);
+    return pass_on(pass, &example);
+}
+
+static bool has_label(const struct example *example)
+{
+    for (size_t i = 1; i < example->length; i++)
+        if (example_trains(example, i))
+            return true;
+    return false;
+}
+
+/* Both sides or neither, so --max-tokens ends a file after a whole pair. */
+static int hand_over_pair(struct file_pass *pass, const struct item *item)
+{
+    const struct data_request *request = pass->request;
+    pass->longest = size_max(item->tokens.length, item->rejected.length);
+    struct example chosen = example_of(pass, &item->tokens),
+                   rejected = example_of(pass, &item->rejected);
+    const bool is_long = request->max_length > 0 && pass->longest > request->max_length;
+    const size_t cut = is_long && !request->whole_limit ? request->max_length : 0;
+    chosen.length = size_min(chosen.length, cut ? cut : SIZE_MAX);
+    rejected.length = size_min(rejected.length, cut ? cut : SIZE_MAX);
+    const enum note_kind fault = !answers_differ(&item->tokens, &item->rejected, 0)
+                                     ? NOTE_EQUAL_SIDES
+                                 : is_long && request->settings->drop_long_rows ? NOTE_DROPPED
+                                 : !answers_differ(&item->tokens, &item->rejected, cut) ||
+                                         !has_label(&chosen) || !has_label(&rejected)
+                                     ? NOTE_CUT_ALIKE
+                                     : NOTE_KINDS;
+    if (fault != NOTE_KINDS) {
+        notes_add(&pass->notes, fault, pass->line);
+        return STATUS_OK;
+    }
+    if (cut)
+        notes_add(&pass->notes, NOTE_CUT, pass->line);
+    const size_t together = chosen.length + rejected.length;
+    TRY(check_length(pass, size_max(chosen.length, rejected.length), together));
+    if (request->max_tokens > 0 && pass->tokens + together >= request->max_tokens)
+        pass->is_done = pass->counts->reached_max_tokens = true;
+    count_labels(pass, &chosen, item->kind != ROW_IDS);
+    count_labels(pass, &rejected, item->kind != ROW_IDS);
+    rejected.marks.side = SIDE_REJECTED;
+    chosen.rejected = &rejected;
+    return pass_on(pass, &chosen);
 }
 
 static bool is_window_full(const struct file_pass *pass)
@@ -221,8 +291,7 @@ static int take_fault(struct file_pass *pass, const struct item *item)
 /* What only looks at a chat gets it as the template has it. */
 static int take_rendered(struct file_pass *pass, const struct rendered_chat *rendered)
 {
-    const bool only_looks = pass->reader->prints || pass->request->purpose == DATA_TRACE;
-    if (rendered->left_out && !only_looks) {
+    if (rendered->left_out && !pass->batch->rules.only_looks) {
         AUTO_FREE char *problem =
             text_printf("%s, line %zu: %s", pass->file, pass->line, rendered->left_out);
         return take_fault(
@@ -256,6 +325,9 @@ static int take_item(struct file_pass *pass, const struct item *item)
     }
     pass->counts->chats[item->thinking] += item->kind == ROW_CHAT;
     pass->longest = 0;
+    pass->marks = item->marks;
+    if (item->marks.side == SIDE_CHOSEN)
+        return hand_over_pair(pass, item);
     if (item->rendered.count > 0)
         return take_rendered(pass, &item->rendered);
     if (item->kind != ROW_TEXT)
@@ -313,7 +385,9 @@ static int read_source(struct file_pass *pass, struct record_source *source,
     notes_warn(&pass->notes, pass->file);
     if (pass->rows == 0)
         return REFUSE("%s has no row that can be used; %s", pass->file,
-                      pass->notes.counts[NOTE_DROPPED] ? "raise --max-length" : "check the file");
+                      pass->notes.counts[NOTE_DROPPED] + pass->notes.counts[NOTE_CUT_ALIKE]
+                          ? "raise --max-length"
+                          : "check the file");
     if (pass->request->group_by && !pass->has_groups)
         return REFUSE("%s has no row with a value for '%s'; mend --group-by, or leave it out to "
                       "make each file a group",
@@ -334,6 +408,8 @@ static int read_file(struct file_pass *pass, const char *path, struct progress *
     pass->counts->rows += pass->rows;
     pass->counts->rows_cut += pass->notes.counts[NOTE_CUT];
     pass->counts->rows_dropped += pass->notes.counts[NOTE_DROPPED];
+    pass->counts->pairs_alike +=
+        pass->notes.counts[NOTE_EQUAL_SIDES] + pass->notes.counts[NOTE_CUT_ALIKE];
     pass->counts->rows_skipped += pass->notes.skipped;
     pass->counts->rows_unwanted += pass->notes.counts[NOTE_UNWANTED];
     pass->counts->rows_empty += pass->notes.counts[NOTE_EMPTY_TEXT];
@@ -396,7 +472,8 @@ int dataset_read(const struct data_request *request, const struct dataset_reader
                                     .markup_is_text = text_equal(request->settings->markup, "text"),
                                     .only_text = reader->mode == DATASET_RAW_TEXT,
                                     .answer_optional = request->purpose == DATA_TRACE,
-                                    .keep_json = reader->mode == DATASET_WHOLE_ROWS};
+                                    .keep_json = reader->mode == DATASET_WHOLE_ROWS,
+                                    .only_looks = reader->prints || request->purpose == DATA_TRACE};
     struct record_batch batch;
     batch_start(&batch, request, rules);
     struct progress progress = progress_start("tokenizing");
@@ -404,6 +481,7 @@ int dataset_read(const struct data_request *request, const struct dataset_reader
     pass.batch = &batch;
     for (; status == STATUS_OK && pass.source_index < json_array_size(lists); pass.source_index++)
         status = read_files(&pass, json_array_get(lists, pass.source_index), &progress);
+    counts->loss = batch.rules.loss;
     batch_free(&batch);
     if (reader->summary)
         reader->summary->metadata = intern_json(metadata);

@@ -17,6 +17,8 @@ struct example {
     struct text_span json; /* for DATASET_WHOLE_ROWS: the row on one line, under our field names */
     size_t longest;        /* of the examples that its row gives; that mode takes only the last */
     const json_t *group;   /* its value in the column of --group-by, or NULL */
+    struct row_marks marks;
+    const struct example *rejected; /* beside a chosen one */
 };
 
 static inline bool example_trains(const struct example *example, size_t index)
@@ -49,6 +51,8 @@ struct dataset_reader {
 struct dataset_counts {
     size_t rows, label_tokens, label_bytes, rows_cut, rows_dropped, rows_without_labels,
         rows_skipped, rows_unwanted, rows_empty, rows_with_surrogates;
+    size_t pairs_alike, bad_rows, rows_weighted;
+    enum loss_kind loss;
     size_t chats[THINKING_KINDS];
     bool reached_max_tokens;
 };

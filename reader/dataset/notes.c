@@ -13,6 +13,8 @@ static const char *const WARNINGS[NOTE_KINDS] = {
     [NOTE_SURROGATES] = "with half a surrogate pair, for which U+FFFD stands",
     [NOTE_FOREIGN_LABELS] = "with labels that differ from input_ids, which are trained as given",
     [NOTE_LEFT_OUT] = "with parts that the chat template leaves out, which train and eval refuse",
+    [NOTE_EQUAL_SIDES] = "whose chosen and rejected answers are equal left out",
+    [NOTE_CUT_ALIKE] = "whose answers differ only after --max-length left out",
 };
 
 void notes_add(struct notes *notes, enum note_kind kind, size_t line)

@@ -14,6 +14,8 @@ enum note_kind {
     NOTE_SURROGATES,
     NOTE_FOREIGN_LABELS,
     NOTE_LEFT_OUT,
+    NOTE_EQUAL_SIDES,
+    NOTE_CUT_ALIKE,
     NOTE_KINDS
 };
 

@@ -17,8 +17,10 @@ static int write_example(void *context, const struct example *example)
     size_t source = example->source;
     if (to->request->group_by)
         TRY(group_of(example, to->request, &source));
-    return token_writer_add(to->writer, example->ids, example->labels, example->length,
-                            example->label_bytes, source);
+    for (; example; example = example->rejected)
+        TRY(token_writer_add(to->writer, example->ids, example->labels, example->length,
+                             example->label_bytes, source, example->marks));
+    return STATUS_OK;
 }
 
 /* What one pass over the table of rows finds. Each pass sees only the checksums with one
@@ -30,13 +32,16 @@ struct survey {
     size_t slots, duplicates;
 };
 
+/* A pair counts as one row. */
 static void survey_row(struct survey *survey, const struct token_row *row)
 {
-    survey->rows_of_length[row->length] += survey->pass == 0;
-    if (row->checksum % survey->passes != survey->pass)
+    const bool is_pair = row->marks.side == SIDE_CHOSEN;
+    const uint64_t checksum = row->checksum + (is_pair ? 2 * row[1].checksum : 0);
+    survey->rows_of_length[row->length + (is_pair ? row[1].length : 0)] += survey->pass == 0;
+    if (checksum % survey->passes != survey->pass)
         return;
-    const uint64_t key = row->checksum | 1;
-    size_t at = row->checksum / survey->passes % survey->slots;
+    const uint64_t key = checksum | 1;
+    size_t at = checksum / survey->passes % survey->slots;
     while (survey->seen[at] != 0 && survey->seen[at] != key)
         at = (at + 1) % survey->slots;
     survey->duplicates += survey->seen[at] == key;
@@ -57,7 +62,9 @@ static int add_survey(const struct token_file *file, struct job_dataset *facts)
     const size_t count = file->totals.rows, passes = divide_up(count, CHECKSUMS_PER_PASS);
     const size_t slots = 2 * size_min(count, CHECKSUMS_PER_PASS);
     AUTO_FREE struct token_row *rows = allocate(ROWS_AT_ONCE, sizeof *rows);
-    AUTO_FREE size_t *rows_of_length = allocate(file->totals.longest + 1, sizeof *rows_of_length);
+    const size_t together = file->has_pairs ? 2 : 1, examples = count / together;
+    AUTO_FREE size_t *rows_of_length =
+        allocate(together * file->totals.longest + 1, sizeof *rows_of_length);
     AUTO_FREE uint64_t *seen = allocate(slots, sizeof *seen);
     struct survey survey = {passes, 0, rows_of_length, seen, slots, 0};
     for (; survey.pass < passes; survey.pass++) {
@@ -65,13 +72,14 @@ static int add_survey(const struct token_file *file, struct job_dataset *facts)
         for (size_t first = 0; first < count; first += ROWS_AT_ONCE) {
             const size_t part = size_min(count - first, ROWS_AT_ONCE);
             TRY(token_file_rows(file, first, part, rows));
-            for (size_t i = 0; i < part; i++)
+            for (size_t i = 0; i < part; i += together)
                 survey_row(&survey, &rows[i]);
         }
     }
     facts->shortest = length_at_rank(rows_of_length, 1);
-    facts->median_length = length_at_rank(rows_of_length, divide_up(count, 2));
-    facts->p90_length = length_at_rank(rows_of_length, divide_up(9 * count, 10));
+    facts->median_length = length_at_rank(rows_of_length, divide_up(examples, 2));
+    facts->p90_length = length_at_rank(rows_of_length, divide_up(9 * examples, 10));
+    facts->longest = length_at_rank(rows_of_length, examples);
     facts->duplicates = survey.duplicates;
     return STATUS_OK;
 }
@@ -88,7 +96,11 @@ static int describe(const char *path, const struct dataset_counts *counts,
         .tokens = file.totals.tokens,
         .label_tokens = file.totals.label_tokens,
         .label_bytes = counts->label_bytes,
-        .longest = file.totals.longest,
+        .loss = counts->loss == LOSS_SFT ? NULL : loss_name(counts->loss),
+        .pairs = file.has_pairs ? file.totals.rows / 2 : 0,
+        .pairs_alike = counts->pairs_alike,
+        .bad_rows = counts->bad_rows,
+        .rows_weighted = counts->rows_weighted,
         .rows_cut = counts->rows_cut,
         .rows_dropped = counts->rows_dropped,
         .reached_max_tokens = counts->reached_max_tokens,

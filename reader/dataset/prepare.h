@@ -17,6 +17,7 @@ struct data_request {
     const char *model_dir; /* where the tokenizer is, if a row turns out to need it */
     const char *date;      /* for a chat template, as YYYY-MM-DD; NULL is today */
     enum data_purpose purpose;
+    const char *loss;  /* "auto", a name, or NULL for sft. Evaluation takes plain rows under any */
     size_t vocabulary; /* every id and label must be below it */
     size_t max_length; /* of a row: a longer example is cut or dropped; 0 leaves rows whole */
     size_t

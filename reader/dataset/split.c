@@ -38,10 +38,28 @@ static struct entry *entries_of(const struct division *division)
     return &g_array_index(division->entries, struct entry, 0);
 }
 
+static size_t first_judged(const struct example *example)
+{
+    size_t at = 1;
+    while (at < example->length && !example_trains(example, at))
+        at++;
+    return at;
+}
+
+static uint64_t row_hash(const struct example *example, uint64_t seed)
+{
+    seed += example->marks.side == SIDE_BAD;
+    for (; example; example = example->rejected)
+        seed = XXH3_64bits_withSeed(example->ids, example->length * sizeof *example->ids, seed);
+    return seed;
+}
+
 /* The tokens before the last answer; all of them for a text. 0 if nothing is trained. */
 static size_t prompt_length(const struct example *example)
 {
     size_t at = example->length;
+    if (example->marks.side != SIDE_NONE)
+        return first_judged(example);
     while (at > 1 && example->labels[at - 1] == LABEL_MASKED)
         at--;
     if (at <= 1)
@@ -77,8 +95,7 @@ static int take_example(void *context, const struct example *example)
     const uint64_t seed = division->request->seed, offset = division->spool_bytes;
     const struct entry entry = {
         XXH3_64bits_withSeed(example->ids, prompt_length(example) * sizeof *example->ids, seed),
-        XXH3_64bits_withSeed(example->ids, example->length * sizeof *example->ids, seed), offset,
-        (uint32_t)line->len, TO_NOWHERE};
+        row_hash(example, seed), offset, (uint32_t)line->len, TO_NOWHERE};
     g_array_append_val(division->entries, entry);
     division->spool_bytes += line->len;
     return file_write_at(division->spool, line->str, line->len, offset, division->folder);
@@ -241,7 +258,7 @@ static int fill_folder(struct division *division, json_t *manifest)
         return REFUSE("no row is left: %zu are too short, %zu too long and %zu have no label; "
                       "loosen --min-length and --max-length",
                       division->too_short, division->too_long, division->unlabelled);
-    division->unlabelled += counts.rows_unwanted + counts.rows_empty;
+    division->unlabelled += counts.rows_unwanted + counts.rows_empty + counts.pairs_alike;
     drop_duplicates(division);
     TRY(assign_rows(division));
     TRY(describe_request(division->request, manifest));

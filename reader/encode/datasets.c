@@ -62,6 +62,19 @@ static size_t whole_limit(const struct job *job, const struct settings *settings
     return settings->batch_tokens ? settings->batch_tokens : LONGEST_WHOLE_ROW;
 }
 
+/* A run's rows stay what they were, and what is measured beside training is read for its loss. */
+static const char *loss_for(const struct job *job, const struct settings *settings,
+                            enum data_purpose reading)
+{
+    if (settings != &job->settings || (job->kind == JOB_EVAL && job->protocol.sha256))
+        return loss_name(LOSS_SFT);
+    if (stored_facts(job))
+        return loss_name(loss_named(stored_facts(job)->loss));
+    if (reading == DATA_EVALUATE && job_would_train(job))
+        return loss_name(loss_named(job->datasets[job->adapters[0].dataset].loss));
+    return settings->dataset.loss;
+}
+
 static int encode(const struct job *job, struct text_list paths, const struct settings *settings,
                   enum data_purpose reading, const char *path, struct job_dataset *facts)
 {
@@ -72,6 +85,7 @@ static int encode(const struct job *job, struct text_list paths, const struct se
         .model_dir = job->model.tokenizer_folder,
         .date = job->chat_date,
         .purpose = reading,
+        .loss = loss_for(job, settings, reading),
         .vocabulary = job->shape.vocabulary,
         .max_length = job->kind == JOB_GRADCHECK ? settings->max_tokens : settings->max_length,
         .whole_limit = whole_limit(job, settings),
@@ -171,7 +185,8 @@ static int add_random_row(struct job *job)
     TRY(token_writer_open(path, &writer));
     job_add_dataset(
         job, &(struct job_dataset){PURPOSE_INPUT, .rows = 1, .tokens = count, .longest = count});
-    return token_writer_finish(writer, token_writer_add(writer, ids, ids, count, 0, 0), NULL);
+    return token_writer_finish(writer, token_writer_add(writer, ids, ids, count, 0, 0, PLAIN_ROW),
+                               NULL);
 }
 
 /* A protocol cannot be corrected once training has begun, so its texts are tried first. */
@@ -202,6 +217,23 @@ static int add_variants_data(struct job *job)
         adapter->dataset = job->dataset_count;
         TRY(add_dataset(job, adapter->data, PURPOSE_TRAIN, DATA_TRAIN));
     }
+    return STATUS_OK;
+}
+
+/* Preferences need smaller steps: larger ones win the margin by making both answers unlikely. */
+static int suit_adapters_to_losses(struct job *job)
+{
+    static const double PREFERENCE_LR_SHARE = 0.2;
+    bool has_preferences = false;
+    for (size_t i = 0; i < job->adapter_count; i++) {
+        struct job_adapter *adapter = &job->adapters[i];
+        const bool prefers = job->datasets[adapter->dataset].loss != NULL;
+        adapter->lr *= prefers && !adapter->has_lr ? PREFERENCE_LR_SHARE : 1;
+        has_preferences |= prefers;
+    }
+    if (job->settings.given.beta && job_would_train(job) && !has_preferences)
+        return REFUSE("--beta is for preferences, and these rows are trained as --loss sft; leave "
+                      "it out, or give rows with 'chosen' and 'rejected'");
     return STATUS_OK;
 }
 
@@ -245,6 +277,7 @@ static int add_datasets(struct job *job)
     else
         TRY(check_variants_have_data(job));
     TRY(add_variants_data(job));
+    TRY(suit_adapters_to_losses(job));
     thinking_record(job);
     if (!job->previous)
         TRY(try_protocol(job));

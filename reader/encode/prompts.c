@@ -40,7 +40,7 @@ static int add_row(struct prompts *self, const char *given, const struct token_l
         return REFUSE("the limit is %d prompts, of %d tokens in all; give fewer at a time",
                       PROMPT_LIMIT, TOKEN_LIMIT);
     json_array_append_new(self->given, json_string(given));
-    return token_writer_add(self->writer, row->ids, row->labels, row->length, 0, 0);
+    return token_writer_add(self->writer, row->ids, row->labels, row->length, 0, 0, PLAIN_ROW);
 }
 
 static int add_ids(struct prompts *self, const char *list)

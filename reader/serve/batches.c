@@ -83,33 +83,45 @@ static int list_in_order(struct batches *batches, const struct job *job,
     for (uint64_t number = request->first_row; number < file->totals.rows; number++) {
         struct token_row row;
         TRY(token_file_row(file, number, &row));
-        if (list->count > 0 && list->tokens + row.length > limit)
+        const size_t length = file->has_pairs ? file->trained_lengths[number] : row.length;
+        if (list->count > 0 && length > 0 && list->tokens + length > limit)
             break;
         add_row(list, number, &row);
     }
     return STATUS_OK;
 }
 
-static int send_rows(const struct token_file *file, const struct row_list *list, struct bus *server)
+static int send_rows(const struct open_dataset *dataset, const struct row_list *list,
+                     struct stage *stage)
 {
+    const struct token_file *file = &dataset->file;
     AUTO_FREE uint32_t *lengths = allocate(list->count, sizeof *lengths);
     AUTO_FREE uint32_t *label_bytes = allocate(list->count, sizeof *label_bytes);
+    AUTO_FREE uint32_t *sides = allocate(list->count, sizeof *sides);
+    AUTO_FREE float *weights = allocate(list->count, sizeof *weights);
     AUTO_FREE int32_t *ids = allocate(list->tokens, sizeof *ids);
     AUTO_FREE int32_t *labels = allocate(list->tokens, sizeof *labels);
     for (size_t i = 0, token = 0; i < list->count; token += lengths[i++]) {
         lengths[i] = list->rows[i].length;
         label_bytes[i] = list->rows[i].label_bytes;
+        sides[i] = list->rows[i].marks.side;
+        weights[i] = list->rows[i].marks.weight;
         TRY(token_file_read(file, &list->rows[i], ids + token, labels + token));
     }
     Lazylora__Batch batch = LAZYLORA__BATCH__INIT;
-    batch.n_rows = batch.n_lengths = batch.n_label_bytes = list->count;
+    batch.n_rows = batch.n_lengths = batch.n_label_bytes = batch.n_sides = batch.n_weights =
+        list->count;
     batch.n_ids = batch.n_labels = list->tokens;
     batch.rows = list->numbers;
     batch.lengths = lengths;
     batch.label_bytes = label_bytes;
+    batch.sides = sides;
+    batch.weights = weights;
     batch.ids = (uint32_t *)ids;
     batch.labels = labels;
-    return bus_send(server, MESSAGE(BATCH, .batch = &batch));
+    batch.dataset = (uint32_t)dataset->index;
+    batch.loss = loss_named(stage->job.datasets[dataset->index].loss);
+    return bus_send(&stage->server, MESSAGE(BATCH, .batch = &batch));
 }
 
 int batches_answer(struct batches *batches, struct stage *stage, const message_t *message)
@@ -121,8 +133,7 @@ int batches_answer(struct batches *batches, struct stage *stage, const message_t
         return bus_reject(&stage->server, message);
     __attribute__((cleanup(row_list_free))) struct row_list list = {0};
     TRY((request->step ? list_step : list_in_order)(batches, job, request, &list));
-    return send_rows(request->step ? &batches->trained.file : &batches->other.file, &list,
-                     &stage->server);
+    return send_rows(request->step ? &batches->trained : &batches->other, &list, stage);
 }
 
 void batches_close(struct batches *batches)

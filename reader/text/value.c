@@ -184,14 +184,20 @@ bool value_is_truth(const json_t *value)
            strcasecmp(text, "false") == 0;
 }
 
-bool value_flag(const json_t *value, bool *is_set)
+bool value_real(const json_t *value, double *number)
 {
     const struct text_span text = value_text(value);
     char *end = NULL;
-    double number = strtod(text.data, &end);
+    *number = strtod(text.data, &end);
+    return (text.length > 0 && !*end) || value_number(value, number);
+}
+
+bool value_flag(const json_t *value, bool *is_set)
+{
+    double number = 0;
     if (value_is_truth(value))
-        number = json_is_true(value) || strcasecmp(text.data, "true") == 0;
-    else if ((text.length == 0 || *end) && !value_number(value, &number))
+        number = json_is_true(value) || strcasecmp(value_text(value).data, "true") == 0;
+    else if (!value_real(value, &number))
         return false;
     *is_set = number == 1;
     return number == 0 || number == 1;

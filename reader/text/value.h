@@ -21,6 +21,7 @@ bool value_is_text(const json_t *value);
 bool value_is_empty(const json_t *value);         /* absent, null, "", [] or {} */
 struct text_span value_text(const json_t *value); /* empty for anything but text */
 bool value_number(const json_t *value, double *number);
+bool value_real(const json_t *value, double *number); /* that, or a text that spells one */
 bool value_is_truth(const json_t *value);           /* true or false, also as a table spells them */
 bool value_flag(const json_t *value, bool *is_set); /* whether it is one of those, 0 or 1 */
 const char *value_type(const json_t *value);        /* "string", "number", "boolean", ... */

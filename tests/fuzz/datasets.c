@@ -88,7 +88,8 @@ static void seal_token_file(uint8_t *bytes, size_t size)
     if (size < sizeof header)
         return;
     memcpy(header, bytes, sizeof header);
-    const size_t row_bytes = sizeof(struct token_row);
+    const size_t row_bytes =
+        header[1] > 1 ? sizeof(struct token_row) : offsetof(struct token_row, marks);
     for (size_t left = size_min(header[2], size / row_bytes); left > 0; left--)
         hash = XXH3_64bits_withSeed(bytes + size - left * row_bytes, row_bytes, hash);
     header[HEADER_WORDS - 1] = XXH3_64bits_withSeed(&header[2], sizeof(struct token_totals), hash);

@@ -15,6 +15,7 @@ trap 'rm -f "$log"' EXIT
 check() { "$python/bin/python" "tests/peers/$1.py" "$build" "${@:2}" || echo "not ok $*"; }
 {
     check training "$model"
+    check preferences "$model"
     check tokens "$model"
     check families
     check templates

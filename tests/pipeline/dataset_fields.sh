@@ -79,7 +79,7 @@ test_loss_flags_in_every_spelling() {
     for MODEL in "${MODELS[@]}"; do
         same "$(tokenize rows.jsonl --show | grep -o '⟦[A-Za-z]*' | sort -u)" ⟦High
         printf '%s\n' prompt,completion,label Tide?,Low,False Tide?,High,True >judged.csv
-        same "$(tokenize judged.csv 2>said)" "$(chat "$ASK" "$SAID" | tokenize -)"
+        same "$(tokenize judged.csv --loss sft 2>said)" "$(chat "$ASK" "$SAID" | tokenize -)"
         grep -q '1 row with a false label' said
     done
 }
@@ -142,7 +142,7 @@ pq.write_table(table, "rows.parquet", row_group_size=1)
 for write, name in (pa.ipc.new_file, "rows.feather"), (pa.ipc.new_stream, "saved/data-0.arrow"):
     with write(name, table.schema) as writer:
         writer.write(table)
-pq.write_table(pa.table({"text": ["a", None], "weight": [1, 2]}), "bad.parquet")
+pq.write_table(pa.table({"text": ["a", None], "weight": [1, -2]}), "bad.parquet")
 pq.write_table(pa.table({"text": [" " * 30_000_000]}), "bomb.parquet", compression="zstd")
 repeated = pa.DictionaryArray.from_arrays([0] * 500, ["tide " * 1_000_000])
 pq.write_table(pa.table({"note": repeated}), "repeats.parquet", compression="zstd", store_schema=False)
@@ -178,9 +178,10 @@ test_what_cannot_be_honoured_is_refused() {
 already been through a chat template@{"prompt": "a", "completion": "<|im_start|>assistant\nHigh<|im_end|>"}
 a chat format's own@{"prompt": "a", "completion": "<|open|>response<|sep|>High"}
 'complex_cot' may be reasoning@{"question": "a", "Complex_CoT": "b", "answer": "c"}
-'sample_weight' may say what is trained@{"prompt": "a", "completion": "b", "sample_weight": 0.5}
+'loss' may say what is trained@{"prompt": "a", "completion": "b", "loss": 0.5}
+'sample_weight' must be 0, or a number@{"prompt": "a", "completion": "b", "sample_weight": "0,5"}
 'label' is a label@{"prompt": "a", "completion": "b", "label": 0}
-preference pair.*completion=chosen@{"prompt": "a", "chosen": "b", "rejected": "c"}
+preference pair.*completion=chosen@{"prompt": "a", "chosen_answer": "b", "rejected_answer": "c"}
 already been through a chat template.*'messages'@{"text": "<|im_start|>user\nTide?<|im_end|>\n<|im_start|>assistant\nHigh<|im_end|>"}
 already been through a chat template@{"prompt": "[BOS]<|open|>message role=\"user\"<|sep|>Tide?", "completion": "High"}
 <think> never closes@{"prompt": "a", "completion": "<think>b"}

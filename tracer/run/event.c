@@ -219,7 +219,15 @@ json_t *fields_to_json(const ProtobufCMessage *message)
     json_t *object = json_object();
     for (size_t i = 0; i < message->descriptor->n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &message->descriptor->fields[i];
-        json_object_set_new(object, field->name, field_to_json(field, (const char *)message));
+        if (field->type != PROTOBUF_C_TYPE_MESSAGE) {
+            json_object_set_new(object, field->name, field_to_json(field, (const char *)message));
+            continue;
+        }
+        const ProtobufCMessage *inner =
+            *(ProtobufCMessage *const *)((const char *)message + field->offset);
+        for (size_t j = 0; inner && j < inner->descriptor->n_fields; j++)
+            json_object_set_new(object, inner->descriptor->fields[j].name,
+                                field_to_json(&inner->descriptor->fields[j], (const char *)inner));
     }
     return object;
 }

@@ -21,7 +21,7 @@ struct keyed_room keyed_carve(struct workspace *workspace, const struct shape *s
     room.positions = (uint32_t *)workspace_floats(workspace, rows);
     room.sights =
         (struct sight *)workspace_floats(workspace, rows * sizeof(struct sight) / sizeof(float));
-    room.past_adapters = (int8_t *)workspace_floats(workspace, past_rows);
+    room.past_adapters = (adapter_id *)workspace_floats(workspace, past_rows);
 
     struct causal_queries *queries = &room.queries;
     queries->positions = room.positions;
@@ -82,8 +82,8 @@ static struct past_block past_of(const struct keyed_call *call, size_t index)
     while (++index < call->spans.count && call->spans.items[index].shares_past)
         past.sight.queries += call->spans.items[index].count;
     past.block.row_adapters = call->room->past_adapters;
-    memset(call->room->past_adapters, call->block->row_adapters[span->first],
-           call->room->past.count);
+    for (size_t row = 0; row < call->room->past.count; row++)
+        call->room->past_adapters[row] = call->block->row_adapters[span->first];
     return past;
 }
 

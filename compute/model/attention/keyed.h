@@ -38,7 +38,7 @@ struct keyed_room {
     struct causal_queries queries;
     uint32_t *positions;
     struct sight *sights;
-    int8_t *past_adapters;
+    adapter_id *past_adapters;
     float *kernel;
     union {
         struct gqa_room gqa;

@@ -16,7 +16,7 @@ struct expert_room expert_carve(struct workspace *workspace, const struct shape 
     room.roster.picks = (uint32_t *)workspace_floats(workspace, tokens * shape->top_k);
     room.in = workspace_rows(workspace, tile_rows, shape_routed_width(shape));
     room.out = workspace_rows(workspace, tile_rows, shape_routed_width(shape));
-    room.adapters = (int8_t *)workspace_floats(workspace, tile_rows);
+    room.adapters = (adapter_id *)workspace_floats(workspace, tile_rows);
     room.agreements = workspace_floats(workspace, tile_rows);
     return room;
 }
@@ -43,7 +43,7 @@ struct expert_tile {
     const struct shape *shape;
     const struct expert_room *room;
     const struct expert_traffic *traffic;
-    const int8_t *row_adapters;
+    const adapter_id *row_adapters;
     bool backward;
     const uint32_t *picks;
     size_t count, rows_per_task;

@@ -12,7 +12,7 @@ struct roster {
 struct expert_room {
     struct roster roster;
     struct rows in, out; /* one tile of an expert's tokens */
-    int8_t *adapters;
+    adapter_id *adapters;
     float *agreements;
 };
 

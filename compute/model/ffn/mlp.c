@@ -155,7 +155,7 @@ static void run(struct mlp *self, const struct mlp_room *room, struct flow *flow
         flow->inner[INNER_HIDDEN_GRADIENT] = rows_columns(room->hidden_gradient, 0, width);
     bool seen[INT8_MAX + 1] = {0};
     for (size_t row = 0; row < flow->inputs[0].count; row++) {
-        const int8_t adapter = block->row_adapters[row];
+        const adapter_id adapter = block->row_adapters[row];
         if (adapter == NO_ADAPTER || seen[adapter])
             continue;
         seen[adapter] = true;

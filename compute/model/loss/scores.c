@@ -8,14 +8,14 @@
 #include <math.h>
 
 struct score_room scores_carve(struct workspace *workspace, size_t hidden, size_t rows,
-                               size_t chunk_rows, size_t slice_rows, bool backward)
+                               size_t chunk_rows, size_t slice_rows, size_t trained_rows)
 {
     struct score_room room = {0};
     room.predictions = (struct prediction *)workspace_floats(
         workspace, rows * sizeof(struct prediction) / sizeof(float));
     room.x = workspace_rows(workspace, rows, hidden);
-    room.gradient = workspace_rows(workspace, backward ? rows : 0, hidden);
-    room.label_weight = workspace_rows(workspace, backward ? rows : 0, hidden);
+    room.gradient = workspace_rows(workspace, trained_rows, hidden);
+    room.label_weight = workspace_rows(workspace, trained_rows, hidden);
     room.logits = workspace_rows(workspace, chunk_rows, slice_rows);
     return room;
 }

@@ -24,7 +24,7 @@ struct score_room {
 };
 
 struct score_room scores_carve(struct workspace *workspace, size_t hidden, size_t rows,
-                               size_t chunk_rows, size_t slice_rows, bool backward);
+                               size_t chunk_rows, size_t slice_rows, size_t trained_rows);
 
 /* Takes a row of the final norm's output. Rows that are trained come first. */
 void scores_add_token(struct score_room *room, const float *x, uint32_t label, bool trained);

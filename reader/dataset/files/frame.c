@@ -58,7 +58,8 @@ json_t *frame_rows(json_t *object, const struct row_rules *rules)
     json_object_foreach (object, key, value)
         if (json_object_size(value) == 0)
             return NULL;
-    if (!first || row_is_message(first))
+    if (!first || row_is_message(first) ||
+        json_object_get(json_object_get(object, "chosen"), "input_ids"))
         return NULL;
     const bool is_by_label = !has_shape && names_a_shape(first, rules); /* orient="index" */
     json_auto_t *by_label = is_by_label ? json_incref(object) : rows_of_columns(object);

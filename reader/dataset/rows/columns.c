@@ -1,8 +1,9 @@
 #include "reader/dataset/rows/columns.h"
 
-static const char FIELDS[] = "instruction, input, output, context, response, prompt, completion, "
-                             "question, answer, system, text, messages, conversations, tools, "
-                             "input_ids, labels, history, reasoning_content";
+static const char FIELDS[] =
+    "instruction, input, output, context, response, prompt, completion, "
+    "question, answer, system, text, messages, conversations, tools, "
+    "input_ids, labels, history, reasoning_content, chosen, rejected, label, weight";
 
 static bool is_field(const char *name)
 {

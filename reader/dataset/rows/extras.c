@@ -53,7 +53,7 @@ static int read_reasoning(struct row *row, json_t *members)
     return STATUS_OK;
 }
 
-/* Pairs of a prompt and its answer, which are trained like any other turns. */
+/* Pairs of a prompt and its answer, which are trained unless the last answer is judged. */
 static int read_history(struct row *row, json_t *members)
 {
     json_t *pairs = NULL;
@@ -69,6 +69,7 @@ static int read_history(struct row *row, json_t *members)
         conversation_insert_text(&row->chat, at++, ROLE_USER, value_text(json_array_get(pair, 0)));
         conversation_insert_text(&row->chat, at++, ROLE_ASSISTANT,
                                  value_text(json_array_get(pair, 1)));
+        row->chat.messages[at - 1].trained = row->side == SIDE_NONE;
         row->chat.is_pair = false;
     }
     return STATUS_OK;
@@ -168,6 +169,20 @@ static bool take_verdict(struct row *row, enum meaning meaning, const json_t *va
     return true;
 }
 
+/* Under other names, such as `loss`, a number may as well be a measurement. */
+static int take_weight(struct row *row, const char *key, const json_t *value)
+{
+    double weight = 0;
+    if (!value_real(value, &weight) || !(weight >= 1.0 / WEIGHT_LIMIT && weight <= WEIGHT_LIMIT))
+        return REFUSE("field '%s' must be 0, or a number such as 0.5 from %g to %d; mend it, or "
+                      "to train without it, add --ignore-fields '%s'",
+                      key, 1.0 / WEIGHT_LIMIT, WEIGHT_LIMIT, key);
+    if (row->weight > 0)
+        return REFUSE("field '%s' is the row's second weight; add --ignore-fields '%s'", key, key);
+    row->weight = (float)weight;
+    return STATUS_OK;
+}
+
 int extras_finish(struct row *row, json_t *members)
 {
     const char *key = NULL;
@@ -179,6 +194,10 @@ int extras_finish(struct row *row, json_t *members)
         if (take_verdict(row, meaning, value) ||
             (text_equal(key, "tool_choice") && text_equal(json_string_value(value), "auto")))
             continue;
+        if (meaning == MEANS_TRAINED && strstr(key, "weight") && !is_list(value)) {
+            TRY(take_weight(row, key, value));
+            continue;
+        }
         const bool is_in_tokens =
             meaning_is_wording(meaning) &&
             (row->kind == ROW_IDS || is_repeated(row, value) || restates_chat(row, key, value));

@@ -196,6 +196,13 @@ static int read_role(struct text_span name, enum chat_role *role, bool *is_call_
     return REFUSE("the role is '%.*s'; make it system, user, assistant or tool", SPAN_QUOTE(name));
 }
 
+bool message_role(const json_t *object, enum chat_role *role)
+{
+    const json_t *name = json_object_get(object, "role");
+    name = value_is_empty(name) ? json_object_get(object, "from") : name;
+    return name && read_role(value_text(name), role, &(bool){false}) == STATUS_OK;
+}
+
 static int read_role_fields(struct reading *reading, json_t *members, struct message *message)
 {
     if (message->role == ROLE_TOOL) {

@@ -12,3 +12,5 @@ int message_apply_flag(struct message *message, const char *key, const json_t *f
 int conversation_add_list(struct conversation *chat, struct reading *reading, const json_t *list,
                           const char *field, bool trained);
 int conversation_set_tools(struct conversation *chat, struct reading *reading, const json_t *list);
+/* False if `object` is no message, or names no role. */
+bool message_role(const json_t *object, enum chat_role *role);

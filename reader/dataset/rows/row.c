@@ -154,8 +154,7 @@ bool row_is_message(const json_t *value)
     return json_object_get(value, "role") || json_object_get(value, "from");
 }
 
-/* Whether a text spells a list of messages, as a table's cell must. */
-static bool spells_messages(const json_t *value)
+bool row_spells_messages(const json_t *value)
 {
     const struct text_span text = span_trim(value_text(value));
     return span_starts(text, "[") && span_starts(span_trim(span_after(text, 1)), "{") &&
@@ -191,6 +190,15 @@ static int read_side(struct row *row, json_t *members, const char *key, enum cha
     return STATUS_OK;
 }
 
+static void train_last_answer(struct conversation *chat)
+{
+    bool is_earlier = false;
+    for (size_t i = chat->count; i-- > 0;) {
+        is_earlier |= chat->messages[i].role == ROLE_USER;
+        chat->messages[i].trained &= !is_earlier;
+    }
+}
+
 /* If the messages end before the answer, a completion is that answer, and alone is trained. */
 static int read_messages(struct row *row, json_t *members, const char *key, const char *answer_key)
 {
@@ -200,18 +208,21 @@ static int read_messages(struct row *row, json_t *members, const char *key, cons
     TRY(members_take_list(&row->reading, members, key, &list));
     TRY(conversation_add_list(chat, &row->reading, list, key, true));
     const json_t *completion = json_object_get(members, "completion");
-    if (value_is_empty(completion) || chat->messages[chat->count - 1].role == ROLE_ASSISTANT)
+    if (value_is_empty(completion) || chat->messages[chat->count - 1].role == ROLE_ASSISTANT) {
+        if (row->side != SIDE_NONE)
+            train_last_answer(chat);
         return STATUS_OK;
+    }
     for (size_t i = 0; i < chat->count; i++)
         chat->messages[i].trained = false;
-    return read_side(row, members, "completion", ROLE_ASSISTANT, spells_messages(completion));
+    return read_side(row, members, "completion", ROLE_ASSISTANT, row_spells_messages(completion));
 }
 
 static int read_pair(struct row *row, json_t *members, const char *key, const char *answer_key)
 {
     /* One side alone may well be text about messages. */
-    const bool is_spelled = answer_key && spells_messages(json_object_get(members, key)) &&
-                            spells_messages(json_object_get(members, answer_key));
+    const bool is_spelled = answer_key && row_spells_messages(json_object_get(members, key)) &&
+                            row_spells_messages(json_object_get(members, answer_key));
     row->chat.is_pair = true;
     TRY(read_side(row, members, key, ROLE_USER, is_spelled));
     return answer_key ? read_side(row, members, answer_key, ROLE_ASSISTANT, is_spelled) : STATUS_OK;
@@ -274,8 +285,18 @@ static const struct row_shape *shape_of(const json_t *members, const json_t *col
     return best;
 }
 
+bool row_has_prompt(const json_t *members)
+{
+    for (const struct row_shape *shape = SHAPES; shape < SHAPES + COUNT_OF(SHAPES); shape++)
+        if (shape->kind == ROW_CHAT && !value_is_empty(json_object_get(members, shape->key)))
+            return true;
+    return false;
+}
+
 bool row_has_shape(const json_t *members, bool answer_optional)
 {
+    if (json_object_get(members, "chosen") && json_object_get(members, "rejected"))
+        return true;
     for (const struct row_shape *shape = SHAPES; shape < SHAPES + COUNT_OF(SHAPES); shape++)
         if (json_object_get(members, shape->key) &&
             (answer_optional || !shape->answer || answer_key_of(shape, members, NULL)))
@@ -349,7 +370,8 @@ static bool takes_chosen(const json_t *columns)
     const char *field = NULL;
     json_t *name = NULL;
     json_object_foreach ((json_t *)columns, field, name)
-        if (meaning_of(json_string_value(name)) == MEANS_PREFERENCE)
+        if (meaning_of(json_string_value(name)) == MEANS_PREFERENCE &&
+            meaning_of(field) != MEANS_PREFERENCE)
             return true;
     return false;
 }
@@ -392,22 +414,27 @@ static int refuse_incomplete(const struct row *row, const json_t *members,
                   shape->key, shape->answer, shape->answer);
 }
 
-int row_read(const json_t *object, const struct row_rules *rules, struct row *row)
+int row_open(const json_t *object, const struct row_rules *rules, struct row *row, json_t **members)
 {
-    json_t *members = NULL;
     row->reading.ignored = rules->ignored;
     if (json_is_object(json_array_get(object, 0)))
         object = reading_keep(&row->reading, json_pack("{s:O}", "messages", object));
-    TRY(members_open(&row->reading, object, "a row", &members));
+    TRY(members_open(&row->reading, object, "a row", members));
     row->is_opened = true;
-    row->columns_present = columns_present(rules->columns, members);
-    json_t *group = rules->group_key ? json_object_get(members, rules->group_key) : NULL;
+    row->columns_present = columns_present(rules->columns, *members);
+    json_t *group = rules->group_key ? json_object_get(*members, rules->group_key) : NULL;
     row->group = group ? reading_keep(&row->reading, json_incref(group)) : NULL;
-    const json_t *columns = columns_apply(rules->columns, members) ? rules->columns : NULL;
+    row->is_renamed = columns_apply(rules->columns, *members);
     /* A column such as 'label' names a group here, and judges nothing. */
     if (group && !meaning_is_wording(meaning_of(rules->group_key)))
-        json_object_del(members, rules->group_key);
-    members_drop_ignored(&row->reading, members, object);
+        json_object_del(*members, rules->group_key);
+    members_drop_ignored(&row->reading, *members, object);
+    return STATUS_OK;
+}
+
+int row_read(json_t *members, const struct row_rules *rules, struct row *row)
+{
+    const json_t *columns = row->is_renamed ? rules->columns : NULL;
     if (rules->only_text) {
         row->kind = ROW_TEXT;
         if (!json_object_get(members, "text"))
@@ -429,6 +456,9 @@ int row_read(const json_t *object, const struct row_rules *rules, struct row *ro
 
 void row_free(struct row *row)
 {
+    if (row->rejected)
+        row_free(row->rejected);
+    free(row->rejected);
     token_list_free(&row->ids);
     conversation_free(&row->chat);
     string_free(row->json);

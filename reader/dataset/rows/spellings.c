@@ -115,8 +115,9 @@ int meaning_refuse(const char *key)
     const char *remedy = "give each assistant's message a 'weight' of 0 or 1";
     switch (meaning_of(key)) {
     case MEANS_PREFERENCE:
-        return REFUSE("field '%s' makes the row a preference pair, and this training is "
-                      "supervised; to train on the better answer alone, name it, as in --columns "
+        return REFUSE("field '%s' makes the row a preference pair; train on pairs alone, with "
+                      "--loss dpo and if need be --columns chosen=NAME,rejected=NAME; or on the "
+                      "better answer, with --columns "
                       "completion=chosen, or messages=chosen if it is the whole chat",
                       key);
     case MEANS_GOOD:

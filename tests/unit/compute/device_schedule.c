@@ -184,7 +184,7 @@ static void multiply(enum role role, size_t count, bool plain, bool transposed)
 /* With an adapter on all three matrices. */
 static void run_mlp(size_t layer, enum role gate, size_t count, bool backward)
 {
-    static const int8_t row_adapters[CHUNK];
+    static const adapter_id row_adapters[CHUNK];
     static float factors[1 << 21];
     struct adapter_spec spec = {RANK, 1, .scale = 1};
     spec.targets[layer] = UINT64_C(7) << gate;

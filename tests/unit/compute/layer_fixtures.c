@@ -80,7 +80,7 @@ static const char *const NAMES[ROLE_COUNT][2] = {
 static struct fixture fixture;
 static struct workspace workspace;
 static struct weights weights;
-static int8_t no_adapters[TOKEN_LIMIT];
+static adapter_id no_adapters[TOKEN_LIMIT];
 static const struct block_context BLOCK = {
     .shape = &SHAPE, .weights = &weights, .backend = &CPU_BACKEND, .row_adapters = no_adapters};
 

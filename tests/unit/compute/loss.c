@@ -28,8 +28,8 @@ static void check_token(const struct score_room *room, size_t token)
     for (size_t id = 0; id < VOCABULARY; id++)
         others += id == label ? 0 : exp(logits[id] - logits[label]);
     cr_assert_eq(room->predictions[token].likeliest, likeliest);
-    const struct token_loss loss = cross_entropy(score_of(&room->predictions[token]), 4);
-    cr_assert_float_eq(loss.value, log1p(others), 1e-5 * fmax(1, log1p(others)));
+    cr_assert_float_eq(-score_of(&room->predictions[token]), log1p(others),
+                       1e-5 * fmax(1, log1p(others)));
     if (token >= TRAINED)
         return;
     float wanted[HIDDEN], found[HIDDEN];
@@ -39,7 +39,7 @@ static void check_token(const struct score_room *room, size_t token)
             sum += exp(logits[id] - logits[label]) * ((double)head[id][i] - head[label][i]);
         wanted[i] = (float)(0.25 * sum / (1 + others));
     }
-    scores_backward(room, token, loss.gradient, found);
+    scores_backward(room, token, -0.25F, found);
     cr_assert_leq(relative_l2(rows_of(found, 1, HIDDEN), rows_of(wanted, 1, HIDDEN)), 1e-4);
 }
 
@@ -47,7 +47,7 @@ static void check_slices(size_t slice_rows)
 {
     struct workspace workspace;
     cr_assert_eq(workspace_open(&workspace, 1 << 16), STATUS_OK);
-    struct score_room room = scores_carve(&workspace, HIDDEN, TOKENS, CHUNK, slice_rows, true);
+    struct score_room room = scores_carve(&workspace, HIDDEN, TOKENS, CHUNK, slice_rows, TRAINED);
     for (size_t token = 0; token < TOKENS; token++)
         scores_add_token(&room, x[token], LABELS[token], token < TRAINED);
     for (size_t first = 0; first < VOCABULARY; first += slice_rows) {
@@ -109,7 +109,7 @@ Test(loss, a_weight_that_is_not_a_number_reaches_the_loss)
     cr_assert_eq(workspace_open(&workspace, 1 << 16), STATUS_OK);
     for (size_t variant = 0; variant_next(&variant, 1);) {
         workspace.used = 0;
-        struct score_room room = scores_carve(&workspace, HIDDEN, 1, 1, VOCABULARY, false);
+        struct score_room room = scores_carve(&workspace, HIDDEN, 1, 1, VOCABULARY, 0);
         scores_add_token(&room, x[0], LABELS[0], false);
         scores_add_slice(&room, &(struct matrix){DTYPE_F32, head, NULL, VOCABULARY, HIDDEN}, 0,
                          &CPU_BACKEND, (struct precision){0});

@@ -6,12 +6,13 @@
 
 enum { ADAPTERS = 2, LARGEST_RANK = 3, LONGEST_RUN = 9 };
 
-static void deal_adapters(int8_t *row_adapters, size_t tokens, uint64_t *seed)
+static void deal_adapters(adapter_id *row_adapters, size_t tokens, uint64_t *seed)
 {
     for (size_t row = 0; row < tokens; row++)
-        row_adapters[row] = (int8_t)(row && random_next(seed) % LONGEST_RUN
-                                         ? row_adapters[row - 1]
-                                         : (int)(random_next(seed) % (ADAPTERS + 1)) + NO_ADAPTER);
+        row_adapters[row] =
+            (adapter_id)(row && random_next(seed) % LONGEST_RUN
+                             ? row_adapters[row - 1]
+                             : (int)(random_next(seed) % (ADAPTERS + 1)) + NO_ADAPTER);
 }
 
 /* `next` has room for two sets of rows and the agreements. */
@@ -53,7 +54,7 @@ struct trial_result mlp_trial_run(const struct backend *backend, const struct tr
     for (size_t i = 0; i < ADAPTERS; i++)
         views[i] = (struct adapter_view){&specs[i], .values[SLICE_EXPERTS] = values + i * slice,
                                          .gradients[SLICE_EXPERTS] = result.values + i * slice};
-    AUTO_FREE int8_t *row_adapters = allocate(trial->tokens, sizeof *row_adapters);
+    AUTO_FREE adapter_id *row_adapters = allocate(trial->tokens, sizeof *row_adapters);
     deal_adapters(row_adapters, trial->tokens, seed);
 
     struct weights weights = {0};

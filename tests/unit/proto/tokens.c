@@ -22,6 +22,8 @@ static void remove_folder(void)
     free(path);
 }
 
+static const char PAIR_SAMPLE[] = "tests/samples/tokens-v2.bin";
+
 TestSuite(tokens, .init = make_folder, .fini = remove_folder, .timeout = 30);
 
 /* The sample has two such rows. */
@@ -30,7 +32,7 @@ static int write_rows(size_t count, int status)
     struct token_writer *writer = NULL;
     cr_assert_eq(token_writer_open(path, &writer), STATUS_OK);
     for (size_t i = 0; i < count; i++)
-        TRY(token_writer_add(writer, IDS, LABELS, 3 - i % 2, i, i % 2));
+        TRY(token_writer_add(writer, IDS, LABELS, 3 - i % 2, i, i % 2, PLAIN_ROW));
     return token_writer_finish(writer, status, NULL);
 }
 
@@ -47,6 +49,28 @@ static int read_everything(const char *name)
     }
     token_file_close(&file);
     return status;
+}
+
+Test(tokens, the_sample_of_pairs_keeps_its_sides_and_weights)
+{
+    struct token_file sample;
+    struct token_row rows[2];
+    cr_assert_eq(token_file_open(PAIR_SAMPLE, &sample), STATUS_OK, "%s", error_message());
+    cr_assert_eq(token_file_rows(&sample, 0, 2, rows), STATUS_OK);
+    cr_assert(sample.has_pairs && sample.trained_lengths[0] == 7 && sample.trained_lengths[1] == 0);
+    cr_assert(rows[0].marks.side == SIDE_CHOSEN && rows[1].marks.side == SIDE_REJECTED);
+    cr_assert(rows[0].marks.weight == 0.5F && rows[1].label_count == 2);
+    token_file_close(&sample);
+}
+
+Test(tokens, half_a_pair_is_damage)
+{
+    struct token_writer *writer = NULL;
+    cr_assert_eq(token_writer_open(path, &writer), STATUS_OK);
+    cr_assert_eq(token_writer_add(writer, IDS, LABELS, 3, 0, 0, (struct row_marks){SIDE_CHOSEN, 1}),
+                 STATUS_OK);
+    cr_assert_eq(token_writer_finish(writer, STATUS_OK, NULL), STATUS_OK);
+    cr_assert_eq(read_everything(path), STATUS_BAD_INPUT);
 }
 
 Test(tokens, the_sample_opens_and_is_what_the_writer_makes)
@@ -105,7 +129,7 @@ struct sample {
     uint64_t magic, version;
     struct token_totals totals;
     uint64_t checksum;
-    int32_t tokens[10];
+    int32_t tokens[14];
     struct token_row rows[2];
 };
 
@@ -127,8 +151,8 @@ Test(tokens, a_table_that_does_not_add_up_is_refused_whatever_its_checksum)
 {
     AUTO_FREE char *bytes = NULL;
     size_t size = 0;
-    cr_assert_eq(file_load(SAMPLE, sizeof(struct sample), &bytes, &size), STATUS_OK);
-    struct sample wrong[7];
+    cr_assert_eq(file_load(PAIR_SAMPLE, sizeof(struct sample), &bytes, &size), STATUS_OK);
+    struct sample wrong[10];
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
         memcpy(&wrong[i], bytes, size);
     cr_assert_eq(open_with_a_right_checksum(wrong[0]), STATUS_OK);
@@ -139,6 +163,9 @@ Test(tokens, a_table_that_does_not_add_up_is_refused_whatever_its_checksum)
     wrong[4].rows[1].offset = 0;
     wrong[5].rows[1].length = 1;
     wrong[6].totals.fingerprint++;
+    wrong[7].rows[1].marks.side = SIDE_CHOSEN;
+    wrong[8].rows[0].marks.side = SIDE_KINDS;
+    wrong[9].rows[0].marks.weight = -1;
     for (size_t i = 0; i < COUNT_OF(wrong); i++)
         cr_expect_eq(open_with_a_right_checksum(wrong[i]), STATUS_BAD_INPUT, "case %zu", i);
 }
@@ -148,10 +175,10 @@ Test(tokens, a_newer_version_is_refused_as_such)
     AUTO_FREE char *bytes = NULL;
     size_t size = 0;
     cr_assert_eq(file_load(SAMPLE, 1000, &bytes, &size), STATUS_OK);
-    bytes[8] = 2;
+    bytes[8] = 3;
     cr_assert_eq(file_publish(path, bytes, size), STATUS_OK);
     cr_assert_eq(read_everything(path), STATUS_BAD_INPUT);
-    cr_assert(strstr(error_message(), "format 2, which is newer"), "%s", error_message());
+    cr_assert(strstr(error_message(), "format 3, which is newer"), "%s", error_message());
 }
 
 Test(tokens, a_failed_job_leaves_no_file)
