@@ -6,6 +6,7 @@
 #include "tracer/bundle/trace_copy.h"
 #include "tracer/routing/analysis/print.h"
 #include "tracer/routing/analysis/study.h"
+#include "tracer/routing/analysis/summary.h"
 #include "tracer/routing/format/convert.h"
 
 enum { ACTION, PREFIX, PAIRED, TOP_K = PREFIX, PASSES = PAIRED };
@@ -34,13 +35,14 @@ static void analyze(const struct parts *input)
     if (!is_sound("traces/a", &experts) || experts > ANALYSED_EXPERTS)
         return;
     const struct analysis_options options = {choice(input, PREFIX, 4), 2, 3,
-                                             choice(input, PAIRED, 2)};
+                                             choice(input, PAIRED, 2), .top = 2};
     json_auto_t *folders = json_array(), *study = NULL;
     MUST(trace_find("traces", folders));
     if (!accepted(study_traces(folders, &options, &study)))
         return;
     print_markdown(study, NULL);
-    print_csv(study, &TABLES[TABLE_MASSIVE]);
+    print_summary(study);
+    print_table(study, &TABLES[TABLE_MASSIVE], STYLE_CSV);
     print_json(study);
 }
 

@@ -18,6 +18,8 @@ check() { "$python/bin/python" "tests/peers/$1.py" "$build" "${@:2}" || echo "no
     check preferences "$model"
     check tokens "$model"
     check families
+    check routing_statistics
+    check routing_report
     check templates
     check dataset_formats pipelines/demo/model
     check adapters "$model"

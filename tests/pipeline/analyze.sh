@@ -34,7 +34,7 @@ test_every_table_prints_as_csv() {
     small_trace before/en 1
     small_trace after/en 2
     refused 2 'of one text' lazylora analyze before after --table shift
-    for table in layers prefix summary locality cache load massive comparison overlap \
+    for table in groups divergence divergence_layers particular token_alone expert_tokens tokens layers prefix summary locality cache load massive comparison overlap \
         overlap_layers overlap_matrix hot_sets hot_sets_each shift; do
         lazylora analyze before after --paired --csv --table $table >out.csv
         (($(wc -l <out.csv) > 1)) || fail "$table is empty"

@@ -95,6 +95,8 @@ test_a_dump_agrees_with_a_new_one() {
 }
 
 test_a_trace_opens() {
+    lazylora analyze "$SAMPLES/trace-v1-corpus" --part answer --table tokens --json >listed
+    same "$(jq -sc 'map(select(.layer == 1 and .loss > 0)) | unique_by([.row, .position]) | map(.text) | add' listed)" '"The lamp.The tide."'
     lazylora analyze "$SAMPLES/trace-v1" --json >out.json
     same "$(jq -c '[.experts, .top_k, .n_tokens, .rows[].unique]' out.json)" '[32,4,6,16,18,15]'
 }

@@ -5,6 +5,7 @@
 #include "proto/util/output.h"
 #include "tracer/report/gather.h"
 #include "tracer/report/page.h"
+#include "tracer/report/routing.h"
 #include "tracer/routing/analysis/study.h"
 
 #include <libgen.h>
@@ -14,6 +15,7 @@
 #define REPORT_FLAGS(FLAG) \
     FLAG(PATH, out, "FILE", \
          "the page (default: report.html, in the first folder if that is a run, and else here)") \
+    FLAG(PATH, losses, "FILE", "also draw what 'lazylora eval --without-experts --json' printed") \
     FLAG(SWITCH, json, "print the page's path as JSON") \
     FLAG(INCLUDE, analysis, analysis_flags)
 // clang-format on
@@ -44,6 +46,8 @@ static int run(const struct report_flags *flags)
     json_auto_t *data = NULL;
     const struct analysis_options options = analysis_options_from(&flags->analysis);
     TRY(report_gather(flags->operands, &options, &data));
+    if (flags->losses)
+        TRY(report_add_losses(flags->losses, data));
     AUTO_FREE char *real = path_resolved(path), *parent = path_resolved(path);
     TRY(folder_create(dirname(parent)));
     TRY(page_write(real, data));

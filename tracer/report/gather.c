@@ -3,8 +3,7 @@
 #include "proto/util/alloc.h"
 #include "proto/util/fields.h"
 #include "proto/util/files.h"
-#include "tracer/routing/analysis/study.h"
-#include "tracer/routing/analysis/table.h"
+#include "tracer/report/routing.h"
 #include "tracer/run/journal.h"
 #include "tracer/run/results.h"
 #include "tracer/run/scrub.h"
@@ -107,35 +106,6 @@ static int add_run(const char *folder, json_t *runs, json_t *traces)
     return traces ? find_last_trace(&job, run, traces) : STATUS_OK;
 }
 
-static json_t *describe_tables(void)
-{
-    json_t *tables = json_object();
-    for (const struct statistics_table *table = TABLES; table < TABLES + TABLE_COUNT; table++) {
-        json_t *columns = json_array();
-        for (const struct statistics_column *column = table->columns; column->key; column++)
-            json_array_append_new(
-                columns, json_pack("{s:s, s:s}", "key", column->key, "heading", column->heading));
-        json_object_set_new(tables, table->name,
-                            json_pack("{s:s, s:o}", "title", table->title, "columns", columns));
-    }
-    return tables;
-}
-
-static int add_study(const json_t *traces, const struct analysis_options *options, json_t *data)
-{
-    json_auto_t *study = NULL;
-    TRY(study_traces(traces, options, &study));
-    for (const struct statistics_table *table = TABLES; table < TABLES + TABLE_COUNT; table++)
-        if (table->lengthy)
-            json_object_del(study, table->name);
-    const json_t *sections = json_object_get(study, "traces");
-    for (size_t i = 0; i < json_array_size(sections); i++)
-        json_object_del(json_array_get(sections, i), "adapter"); /* a local path */
-    json_object_set(data, "study", study);
-    json_object_set_new(data, "tables", describe_tables());
-    return STATUS_OK;
-}
-
 int report_gather(struct text_list folders, const struct analysis_options *options, json_t **data)
 {
     json_t *runs = json_array();
@@ -146,5 +116,5 @@ int report_gather(struct text_list folders, const struct analysis_options *optio
         TRY(folder_is_run(folder) ? add_run(folder, runs, folders.count == 1 ? traces : NULL)
                                   : trace_find(folder, traces));
     }
-    return json_array_size(traces) ? add_study(traces, options, *data) : STATUS_OK;
+    return json_array_size(traces) ? report_add_study(traces, options, *data) : STATUS_OK;
 }

@@ -11,6 +11,8 @@ EMBED(PAGE_CSS, "tracer/report/page/page.css");
 EMBED(CHARTS_JS, "tracer/report/page/charts.js");
 EMBED(RUNS_JS, "tracer/report/page/runs.js");
 EMBED(TRACES_JS, "tracer/report/page/traces.js");
+EMBED(GROUPS_JS, "tracer/report/page/groups.js");
+EMBED(PASSAGES_JS, "tracer/report/page/passages.js");
 EMBED(PAGE_JS, "tracer/report/page/page.js");
 
 /* With no '<' in it, nothing in the data can end its script element. */
@@ -45,7 +47,8 @@ int page_write(const char *path, const json_t *data)
     const int problem =
         json_dump_callback(data, write_escaped, page, JSON_COMPACT | JSON_REAL_PRECISION(7));
     html = copy_until(page, html, "/* scripts */");
-    fprintf(page, "%s%s%s%s%s", CHARTS_JS, RUNS_JS, TRACES_JS, PAGE_JS, html);
+    fprintf(page, "%s%s%s%s%s%s%s", CHARTS_JS, RUNS_JS, TRACES_JS, GROUPS_JS, PASSAGES_JS, PAGE_JS,
+            html);
     if (fclose(page) != 0 || problem)
         return FAIL("cannot assemble %s", path);
     return file_publish(path, text, bytes);

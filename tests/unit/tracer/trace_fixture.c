@@ -64,7 +64,8 @@ json_t *study_here(size_t prefix)
 {
     json_auto_t *folders = json_array();
     json_t *study = NULL;
-    const struct analysis_options options = {prefix, .massive_ratio = 10, .overload_ratio = 1.5};
+    const struct analysis_options options = {prefix, .massive_ratio = 10, .overload_ratio = 1.5,
+                                             .top = 2};
     cr_assert_eq(trace_find(".", folders), STATUS_OK);
     cr_assert_eq(study_traces(folders, &options, &study), STATUS_OK, "%s", error_message());
     return study;

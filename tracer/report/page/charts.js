@@ -25,6 +25,19 @@ const seriesColour = (index) =>
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const shorten = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
 
+// Short forms that still differ: each shows where it parts from the text most like it, or else gets a number.
+function distinctLabels(texts, length) {
+  if (texts.every((text) => text.length <= length)) return texts;
+  const parting = (text, other) => (other === text ? 0 : [...Array(text.length + 1).keys()].find((at) => text[at] !== other[at]));
+  const short = texts.map((text) => {
+    const at = Math.max(...texts.map((other) => parting(text, other)));
+    if (text.length <= length || at < length - 3) return shorten(text, length);
+    return shorten(`${text.slice(0, 3)}…${text.slice(Math.min(at - 1, text.length + 4 - length))}`, length);
+  });
+  const clashes = (i) => short.some((other, j) => other === short[i] && texts[j] !== texts[i]);
+  return short.map((text, i) => (clashes(i) ? `${shorten(text, length - 3)} ${i + 1}` : text));
+}
+
 function formatNumber(value, digits = 4) {
   if (!Number.isFinite(value)) return "–";
   if (value !== 0 && Math.abs(value) < 1e-3) return Number(value.toPrecision(3)).toExponential();
@@ -76,8 +89,9 @@ function makeCanvas(width, plotHeight, legend = [], margin = MARGIN) {
   const root = svg("svg", { width, "font-family": "system-ui, sans-serif", "font-size": 12, role: "img" });
   root.append(svg("rect", { width: "100%", height: "100%", fill: theme("card") }));
   let [x, y] = [0, legend.length ? 12 : 0];
-  for (const { name, colour, dashed } of legend) {
-    const text = shorten(name, 36);
+  const texts = distinctLabels(legend.map(({ name }) => name), 36);
+  for (const [index, { colour, dashed }] of legend.entries()) {
+    const text = texts[index];
     const length = 36 + CHARACTER_WIDTH * text.length;
     if (x > 0 && x + length > width) [x, y] = [0, y + 18];
     const stroke = { stroke: seriesColour(colour), "stroke-width": 3, "stroke-dasharray": dashed ? "5 3" : "none" };
@@ -137,6 +151,7 @@ function drawLine(root, { points, colour, dashed }, xScale, yScale) {
 }
 
 // A series is {name, points: [[x, y]], colour, dashed}; without a colour it is grey.
+// It may have a band: [[x, low, high]].
 function lineChart(xAxis, yAxis, allSeries) {
   const series = allSeries
     .map((one) => ({ ...one, points: one.points.filter((point) => point.every(Number.isFinite)) }))
@@ -146,11 +161,16 @@ function lineChart(xAxis, yAxis, allSeries) {
   return (width) => {
     const canvas = makeCanvas(width, 190, series.length > 1 ? series : []);
     const { root, left, right, top, bottom } = canvas;
-    const [least, most] = extent(points.map(([, y]) => y));
+    const bands = series.map(({ band = [] }) => band.filter((stretch) => stretch.every(Number.isFinite)));
+    const [least, most] = extent([...points, ...bands.flat()].flatMap(([, ...ys]) => ys));
     const air = (most - least) * 0.05;
     const xScale = makeScale(xAxis, extent(points.map(([x]) => x)), [left + 6, right - 6], 44);
     const yScale = makeScale(yAxis, [least < 0 ? least : Math.max(least - air, 0), most + air], [bottom, top], 34);
     drawAxes(canvas, xAxis.label, xScale.ticks, yAxis.label, yScale.ticks);
+    bands.forEach((band, index) => {
+      const edge = (side) => band.map((stretch) => [xScale(stretch[0]).toFixed(1), yScale(stretch[side]).toFixed(1)]);
+      if (band.length) root.append(svg("polygon", { points: [...edge(1), ...edge(2).reverse()].join(" "), fill: seriesColour(series[index].colour), opacity: 0.2 }));
+    });
     for (const one of series) drawLine(root, one, xScale, yScale);
     const cursor = svg("line", { y1: top, y2: bottom, stroke: theme("muted"), visibility: "hidden" });
     root.append(cursor);
@@ -185,14 +205,15 @@ function paintCells(rows, x, y, width, height) {
 function cellTicks(names, from, to, spacing) {
   const size = (to - from) / names.length;
   const stride = roundTicks(0, Math.max(spacing / size, 1) * 10, 10, true)[1];
-  const ticks = names.map((name, index) => ({ at: from + (index + 0.5) * size, text: shorten(String(name), 12) }));
+  const ticks = distinctLabels(names.map(String), 12).map((text, index) => ({ at: from + (index + 0.5) * size, text }));
   return ticks.filter((_, index) => index % stride === 0);
 }
 
-// Both axes are {label, names}; rows[r][c] is a value, shaded by `warp` from the least to the most.
-function heatMap(xAxis, yAxis, rows, valueLabel, warp = (value) => value) {
+// Both axes are {label, names}; rows[r][c] is a value, shaded by `warp` over `range`, or else from the least
+// to the most. If `numbered`, cells that have room show their values.
+function heatMap(xAxis, yAxis, rows, valueLabel, warp = (value) => value, { range, numbered } = {}) {
   if (!rows.length || !rows[0].length) return null;
-  const [least, most] = extent(rows.flat().filter((value) => Number.isFinite(warp(value))));
+  const [least, most] = range ?? extent(rows.flat().filter((value) => Number.isFinite(warp(value))));
   const level = (value) => (value == null ? NaN : Math.max((warp(value) - warp(least)) / (warp(most) - warp(least) || 1), 0));
   const room = ({ names }) => CHARACTER_WIDTH * Math.min(extent(names.map((name) => String(name).length))[1], 12);
   return (width) => {
@@ -202,6 +223,10 @@ function heatMap(xAxis, yAxis, rows, valueLabel, warp = (value) => value) {
     drawAxes(canvas, xAxis.label, cellTicks(xAxis.names, left, right, room(xAxis) + 22),
       yAxis.label, cellTicks(yAxis.names, top, bottom, 20));
     root.append(paintCells(rows.map((row) => row.map(level)), left, top, right - left, bottom - top));
+    const [cellWidth, cellHeight] = [(right - left) / rows[0].length, (bottom - top) / rows.length];
+    for (const [r, row] of numbered && cellWidth > 50 ? rows.entries() : [])
+      row.forEach((value, c) => root.append(label(formatNumber(value, 2), left + (c + 0.5) * cellWidth, top + (r + 0.5) * cellHeight + 4, "middle",
+        { class: "cell", fill: theme(level(value) > 0.45 ? "card" : "text") })));
     root.append(paintCells([Array.from({ length: 64 }, (_, i) => i / 63)], right - 112, 8, 64, 10));
     root.append(label(`${valueLabel}  ${formatNumber(least, 3)}`, right - 117, 17, "end"));
     root.append(label(formatNumber(most, 3), right - 43, 17, "start"));
@@ -252,7 +277,8 @@ function dataTable({ title, columns }, rows, open = false) {
   const cell = (value) => (typeof value === "string" ? html("td", { class: "text" }, value) : html("td", {}, formatNumber(value)));
   const table = html("table", {}, html("tr", {}, ...columns.map(({ heading }) => html("th", {}, heading))));
   for (const row of rows) table.append(html("tr", {}, ...columns.map(({ key }) => cell(row[key]))));
-  return html("details", open ? { open: "" } : {}, html("summary", {}, title), table);
+  const meanings = columns.filter(({ meaning }) => meaning).map(({ heading, meaning }) => html("li", {}, `${heading}: ${meaning}`));
+  return html("details", open ? { open: "" } : {}, html("summary", {}, title), table, meanings.length ? html("ul", { class: "legend" }, ...meanings) : null);
 }
 
 // Shows build(item) for one of several named items.

@@ -5,7 +5,7 @@ function showReport({ version, runs, study, tables }) {
   document.title = `${shorten(subject, 60)} – lazylora`;
   document.getElementById("subject").textContent = shorten(subject, 300);
   document.querySelector("footer").textContent = `Written by lazylora ${version}.`;
-  const main = fill(document.querySelector("main"), {}, [...runSections(runs), ...traceSections(study, tables)]);
+  const main = fill(document.querySelector("main"), {}, [...runSections(runs), ...routingSections(study, tables)]);
 
   let drawnWidth = 0;
   const drawToFit = () => {

@@ -7,7 +7,14 @@ const pointsOf = (rows = [], x, y) => rows.map((row) => [row[x], typeof y === "f
 const measured = (name, colour, rows, x, y) => ({ name, colour, points: pointsOf(rows, x, y) });
 const uniform = (rows, x, y, name = "uniform", colour = null) => ({ ...measured(name, colour, rows, x, y), dashed: true });
 
+function studyTable(section, tables, name, open = false) {
+  const [table, whole] = [tables[name], section.whole_sizes?.[name]];
+  const title = whole ? `${table.title}: the first ${section[name].length} of ${formatNumber(whole)}` : table.title;
+  return dataTable({ ...table, title }, section[name], open);
+}
+
 function usageMap({ load, experts }) {
+  if (!load[0].counts) return null;
   return heatMap({ label: "expert", names: [...Array(experts).keys()] }, { label: "layer", names: load.map(({ layer }) => layer) },
     load.map(({ counts }) => counts), "tokens", Math.sqrt);
 }
@@ -59,32 +66,25 @@ function traceDetails(trace, tables) {
       ["MoE layers", trace.layers.length],
       ["experts a token", `${trace.top_k} of ${trace.experts}`],
       ["used / uniform", formatNumber(trace.mean_unique_ratio)],
-      ["massive tokens", trace.massive?.length],
+      ["massive tokens", trace.whole_sizes?.massive ?? trace.massive?.length],
     ]),
     charts(
       figure("Tokens for each expert", "On a square-root scale.", usageMap(trace), true),
       ...layerFigures(trace), ...curveFigures(trace),
       figure("Effective experts", "How many of a token's experts carry its weight.", effective)),
-    ...["summary", "layers", "cache", "massive"].map((name) => dataTable(tables[name], trace[name])),
+    ...["summary", "layers", "token_alone", "together", "cache", "massive"].map((name) => studyTable(trace, tables, name)),
   ];
 }
 
-function overlapMap({ traces, overlap }) {
-  const names = traces.map(({ name }) => name);
-  const rows = names.map(() => names.map(() => null));
-  for (const { a, b, jaccard } of overlap)
-    rows[names.indexOf(a)][names.indexOf(b)] = rows[names.indexOf(b)][names.indexOf(a)] = jaccard;
-  return heatMap({ label: "trace", names }, { label: "trace", names }, rows, "Jaccard");
-}
-
-// With several pairs of traces, each layer's mean.
-function shiftChart(shift = []) {
-  const layers = [...new Set(shift.map(({ layer }) => layer))].map((layer) => ({ layer, rows: shift.filter((row) => row.layer === layer) }));
-  const mean = (key) => ({ rows }) => sum(rows.map((row) => row[key] ?? NaN)) / rows.length;
-  return lineChart(LAYER_AXIS, { label: "share", zero: true }, [
-    ...["tokens_changed", "experts_changed", "weight_moved"].map((key, colour) => measured(key.replace("_", " "), colour, layers, "layer", mean(key))),
-    uniform(layers, "layer", mean("uniform_changed"), "experts changed, uniform"),
-  ]);
+// One figure for each text that was traced twice.
+function shiftFigures(shift = []) {
+  const pairOf = ({ a, b }) => `${a} to ${b}`;
+  const pairs = [...new Set(shift.map(pairOf))].slice(0, LINES_SHOWN).map((pair) => [pair, shift.filter((row) => pairOf(row) === pair)]);
+  return pairs.map(([pair, rows]) =>
+    figure(`How far routing moved from ${pair}`, "Two traces of the same tokens.", lineChart(LAYER_AXIS, { label: "share", zero: true }, [
+      ...["tokens_changed", "experts_changed", "weight_moved"].map((key, colour) => measured(key.replace("_", " "), colour, rows, "layer", key)),
+      uniform(rows, "layer", "uniform_changed", "experts changed, uniform"),
+    ])));
 }
 
 function comparisonSections(study, tables) {
@@ -95,7 +95,8 @@ function comparisonSections(study, tables) {
   return [
     html("h2", {}, "Traces compared"),
     charts(
-      figure("Experts in common", "A mean over layers. On the diagonal, a text's two halves.", overlapMap(study)),
+      figure("Experts in common", "Those that both used, over those that either did. It reaches 1 once texts use every expert.",
+        study.overlap && pairMatrix(study.groups.map(({ group }) => group), study.overlap, "jaccard", "Jaccard", 1)),
       figure("Experts in common, by layer", "The halves of one text are the baseline.",
         lineChart(LAYER_AXIS, JACCARD_AXIS, [
           measured("between traces", 0, layers, "layer", "between"), uniform(layers, "layer", "uniform_between", "uniform", 0),
@@ -104,15 +105,14 @@ function comparisonSections(study, tables) {
         lineChart({ label: `${unit} pinned`, zero: true }, { label: "share saved", zero: true }, [
           measured("requests", 0, pinned, "size", "requests_saved"), measured("a sweep's reads", 1, pinned, "size", "sweep_saved"),
           uniform(pinned, "size", "uniform")])),
-      figure("How far the routing moved", "Between two traces of the same tokens.", shiftChart(study.shift))),
-    ...["hot_sets", "comparison", "shift"].map((name) => dataTable(tables[name], study[name])),
+      ...shiftFigures(study.shift)),
+    ...["hot_sets", "comparison", "shift"].map((name) => studyTable(study, tables, name)),
   ];
 }
 
 function traceSections(study, tables) {
-  if (!study) return [];
   return [
-    html("h2", {}, "Routing"),
+    html("h2", {}, study.traces.length > 1 ? "One group in detail" : "In detail"),
     ...chooser("trace", study.traces, (trace) => traceDetails(trace, tables)),
     ...(study.traces.length > 1 ? comparisonSections(study, tables) : []),
   ];

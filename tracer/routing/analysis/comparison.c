@@ -21,7 +21,7 @@ static void add_pair(const struct trace_profile *a, const struct trace_profile *
                      struct expert_overlap *by_layer, json_t *study)
 {
     const struct uniform_router router = profile_router(a);
-    const char *const *names = TEXTS(a->trace.name, b->trace.name);
+    const char *const *names = TEXTS(a->group.trace.name, b->group.trace.name);
     struct expert_overlap pair = {0};
     for (size_t layer = 0; layer < LAYER_LIMIT; layer++) {
         if (!a->counts[layer] || !b->counts[layer])
@@ -71,16 +71,24 @@ void compare_two(const struct trace_profile *a, const struct trace_profile *b, j
     }
 }
 
-static bool have_one_text(const struct trace_profile *a, const struct trace_profile *b, bool paired)
+static bool have_one_text(const struct token_group *a, const struct token_group *b, bool paired)
 {
-    const json_t *ids_a = json_object_get(a->trace.manifest, "ids");
-    const json_t *ids_b = json_object_get(b->trace.manifest, "ids");
-    if (a->trace.tokens != b->trace.tokens)
+    if (a->trace.tokens != b->trace.tokens || a->part != b->part)
         return false;
     for (size_t token = 0; token < a->trace.tokens && !paired; token++)
-        if (!json_equal(json_array_get(ids_a, token), json_array_get(ids_b, token)))
+        if (!a->tokens.ids || !b->tokens.ids || group_id(a, token) != group_id(b, token))
             return false;
     return true;
+}
+
+/* The base model's trace comes first, then a run's by their steps, then any other adapter's. */
+static size_t age_of(const struct trace_profile *profile)
+{
+    const json_t *manifest = profile->group.trace.manifest;
+    if (field_size(manifest, "step"))
+        return field_size(manifest, "step");
+    return field_text(manifest, "adapter") || field_text(manifest, "adapter_fingerprint") ? SIZE_MAX
+                                                                                          : 0;
 }
 
 static int add_shift(const struct trace_profile *a, const struct trace_profile *b, size_t layer,
@@ -88,14 +96,14 @@ static int add_shift(const struct trace_profile *a, const struct trace_profile *
 {
     AUTO_RECORD struct routing_record before = {0};
     AUTO_RECORD struct routing_record after = {0};
-    TRY(trace_read(&a->trace, layer, &before));
-    TRY(trace_read(&b->trace, layer, &after));
+    TRY(trace_read(&a->group.trace, layer, &before));
+    TRY(trace_read(&b->group.trace, layer, &after));
     if (before.tokens != after.tokens || before.top_k != after.top_k)
         return STATUS_OK;
-    const struct uniform_router router = {a->trace.experts, before.top_k};
+    const struct uniform_router router = {a->group.trace.experts, before.top_k};
     const struct shift shift = measure_shift(&before, &after);
     const bool weighed = profile_has_weights(a) && profile_has_weights(b);
-    table_add(study, TABLE_SHIFT, TEXTS(a->trace.name, b->trace.name),
+    table_add(study, TABLE_SHIFT, TEXTS(a->group.trace.name, b->group.trace.name),
               NUMBERS((double)layer, shift.jaccard, uniform_token_jaccard(router),
                       shift.tokens_changed, 1 - uniform_sharing(router, router.top_k),
                       shift.experts_changed, weighed ? shift.weight_moved : NAN,
@@ -105,20 +113,23 @@ static int add_shift(const struct trace_profile *a, const struct trace_profile *
 
 int compare_shifts(const struct trace_profile *profiles, size_t count, bool paired, json_t *study)
 {
-    for (const struct trace_profile *b = profiles + 1; b < profiles + count; b++) {
-        const struct trace_profile *a = profiles;
-        while (a < b && !have_one_text(a, b, paired))
-            a++;
-        for (size_t layer = 0; layer < LAYER_LIMIT && a < b; layer++)
-            if (a->counts[layer] && b->counts[layer])
-                TRY(add_shift(a, b, layer, study));
+    for (const struct trace_profile *b = profiles; b < profiles + count; b++) {
+        const struct trace_profile *before = NULL;
+        for (const struct trace_profile *a = profiles; a < profiles + count; a++)
+            if ((!before || age_of(a) < age_of(before)) &&
+                (a == b || have_one_text(&a->group, &b->group, paired)))
+                before = a;
+        for (size_t layer = 0; layer < LAYER_LIMIT && before && before != b; layer++)
+            if (before->counts[layer] && b->counts[layer])
+                TRY(add_shift(before, b, layer, study));
     }
     return STATUS_OK;
 }
 
 /* Every expert of the layers that all the traces have is a candidate for pinning. */
 struct candidates {
-    size_t layers[LAYER_LIMIT], layer_count, experts, count;
+    struct layer_list layers;
+    size_t experts, count;
 };
 
 struct savings {
@@ -129,7 +140,7 @@ static uint32_t requests_for(const struct trace_profile *profile,
                              const struct candidates *candidates, size_t index)
 {
     return profile
-        ->counts[candidates->layers[index / candidates->experts]][index % candidates->experts];
+        ->counts[candidates->layers.at[index / candidates->experts]][index % candidates->experts];
 }
 
 static size_t hot_set_size(const struct candidates *candidates, size_t index)
@@ -158,29 +169,17 @@ static void leave_out(const struct trace_profile *profile, const struct candidat
             continue;
         mean_add(&savings[size].requests, requests_saved / requests);
         mean_add(&savings[size].sweep, reads_saved / reads);
-        table_add(study, TABLE_HOT_SETS_EACH, TEXTS(profile->trace.name),
+        table_add(study, TABLE_HOT_SETS_EACH, TEXTS(profile->group.trace.name),
                   NUMBERS((double)pinned, requests_saved / requests, reads_saved / reads,
                           (double)pinned / (double)candidates->count));
     }
 }
 
-static struct candidates find_candidates(const struct trace_profile *profiles, size_t count)
-{
-    struct candidates candidates = {.experts = profiles->trace.experts};
-    for (size_t layer = 0; layer < LAYER_LIMIT; layer++) {
-        size_t having = 0;
-        for (size_t i = 0; i < count; i++)
-            having += profiles[i].counts[layer] != NULL;
-        if (having == count)
-            candidates.layers[candidates.layer_count++] = layer;
-    }
-    candidates.count = candidates.layer_count * candidates.experts;
-    return candidates;
-}
-
 void compare_hot_sets(const struct trace_profile *profiles, size_t count, json_t *study)
 {
-    const struct candidates candidates = find_candidates(profiles, count);
+    struct candidates candidates = {profiles_common_layers(profiles, count),
+                                    .experts = profiles->group.trace.experts};
+    candidates.count = candidates.layers.count * candidates.experts;
     AUTO_FREE uint32_t *all_counts = allocate(candidates.count, sizeof *all_counts);
     for (size_t trace = 0; trace < count; trace++)
         for (size_t i = 0; i < candidates.count; i++)
@@ -189,7 +188,7 @@ void compare_hot_sets(const struct trace_profile *profiles, size_t count, json_t
     for (size_t trace = 0; trace < count; trace++)
         leave_out(&profiles[trace], &candidates, all_counts, savings, study);
 
-    const double token_reads = (double)(candidates.layer_count * profiles->trace.top_k);
+    const double token_reads = (double)(candidates.layers.count * profiles->group.trace.top_k);
     for (size_t size = 0; size < HOT_SET_SIZES; size++) {
         const double pinned = (double)hot_set_size(&candidates, size);
         const double gigabytes = pinned * profile_expert_gigabytes(profiles);

@@ -8,31 +8,48 @@ struct massive_token {
     double norm, ratio;
 };
 
-static int compare_numbers(const void *left, const void *right)
+/* Leaves the value of that rank in its place, with none greater before it. A sort would grow faster
+   than the trace. */
+static float select_rank(float *values, size_t count, size_t rank)
 {
-    const double a = *(const double *)left, b = *(const double *)right;
-    return (a > b) - (a < b);
+    for (size_t first = 0, end = count; end - first > 1;) {
+        const float pivot = values[first + (end - first) / 2];
+        size_t below = first, above = end;
+        for (size_t at = first; at < above;) {
+            const float value = values[at];
+            const size_t target = value < pivot ? below++ : value > pivot ? --above : at;
+            values[at] = values[target];
+            values[target] = value;
+            at += value <= pivot;
+        }
+        if (rank >= below && rank < above)
+            break;
+        *(rank < below ? &end : &first) = rank < below ? below : above;
+    }
+    return values[rank];
 }
 
-static double median_of(const json_t *norms, size_t tokens)
+static double median_of(const struct trace *trace, const float *norms)
 {
-    AUTO_FREE double *sorted = allocate(tokens, sizeof *sorted);
+    AUTO_FREE float *known = allocate(trace->tokens, sizeof *known);
     size_t count = 0;
-    for (size_t token = 0; token < tokens; token++)
-        if (json_is_number(json_array_get(norms, token)))
-            sorted[count++] = json_number_value(json_array_get(norms, token));
-    qsort(sorted, count, sizeof *sorted, compare_numbers);
-    return count ? (sorted[(count - 1) / 2] + sorted[count / 2]) / 2 : 0;
+    for (size_t token = 0; token < trace->tokens; token++)
+        if (!isnan(norms[trace_place(trace, token)]))
+            known[count++] = norms[trace_place(trace, token)];
+    if (!count)
+        return 0;
+    const double upper = select_rank(known, count, count / 2);
+    return (select_rank(known, count / 2 + 1, (count - 1) / 2) + upper) / 2;
 }
 
-static void note_outliers(const json_t *norms, size_t tokens, size_t layer, double least_ratio,
-                          struct massive_token *outliers)
+static void note_outliers(const struct trace *trace, const float *norms, size_t layer,
+                          double least_ratio, struct massive_token *outliers)
 {
-    const double median = median_of(norms, tokens);
-    for (size_t token = 0; token < tokens && median > 0; token++) {
-        const double norm = json_number_value(json_array_get(norms, token)), ratio = norm / median;
+    const double median = median_of(trace, norms);
+    for (size_t token = 0; token < trace->tokens && median > 0; token++) {
+        const double norm = norms[trace_place(trace, token)], ratio = norm / median;
         struct massive_token *outlier = &outliers[token];
-        if (ratio <= least_ratio)
+        if (!(ratio > least_ratio))
             continue;
         if (outlier->layers++ == 0)
             outlier->first_layer = layer;
@@ -42,26 +59,26 @@ static void note_outliers(const json_t *norms, size_t tokens, size_t layer, doub
     }
 }
 
-void find_massive_tokens(const struct trace *trace, double ratio, json_t *section)
+int find_massive_tokens(const struct token_group *group, double ratio, json_t *section)
 {
-    const json_t *all_norms = json_object_get(trace->manifest, "token_norms");
-    if (!json_object_size(all_norms))
-        return;
+    const struct trace *trace = &group->trace;
     AUTO_FREE struct massive_token *outliers = allocate(trace->tokens, sizeof *outliers);
     for (size_t layer = 0; layer < LAYER_LIMIT; layer++) {
-        AUTO_FREE char *key = text_printf("%zu", layer);
-        if (json_object_get(all_norms, key))
-            note_outliers(json_object_get(all_norms, key), trace->tokens, layer, ratio, outliers);
+        AUTO_FREE float *norms = NULL;
+        TRY(trace_read_norms(trace, layer, &norms));
+        if (!norms)
+            continue;
+        note_outliers(trace, norms, layer, ratio, outliers);
+        json_object_set_new(section, TABLES[TABLE_MASSIVE].name, json_array());
     }
-    json_object_set_new(section, TABLES[TABLE_MASSIVE].name, json_array());
     for (size_t token = 0; token < trace->tokens; token++) {
         const struct massive_token *outlier = &outliers[token];
-        const json_t *id = json_array_get(json_object_get(trace->manifest, "ids"), token);
-        const bool has_id = json_is_integer(id) && json_integer_value(id) >= 0;
         if (outlier->layers)
             table_add(section, TABLE_MASSIVE, NULL,
-                      NUMBERS((double)token, has_id ? json_number_value(id) : ABSENT,
+                      NUMBERS((double)trace_place(trace, token),
+                              group->tokens.ids ? (double)group_id(group, token) : ABSENT,
                               (double)outlier->layers, (double)outlier->first_layer,
                               (double)outlier->peak_layer, outlier->norm, outlier->ratio));
     }
+    return STATUS_OK;
 }

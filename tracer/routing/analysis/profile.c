@@ -6,6 +6,9 @@
 #include "tracer/routing/analysis/massive_activations.h"
 #include "tracer/routing/analysis/measures.h"
 #include "tracer/routing/analysis/table.h"
+#include "tracer/routing/analysis/together.h"
+#include "tracer/routing/analysis/token_habits.h"
+
 #include <math.h>
 
 static const size_t PREFIXES[] = {1, 8, 16, 24, 32, 64, 96, 127, 128, 192, 256, 384, 512};
@@ -25,24 +28,54 @@ struct totals {
 
 size_t profile_tokens(const struct trace_profile *profile, size_t layer)
 {
-    return size_min(profile->trace.places[layer].tokens, profile->trace.prefix);
+    return size_min(profile->group.trace.places[layer].tokens, profile->group.trace.prefix);
+}
+
+double profile_share(const struct trace_profile *profile, size_t layer, size_t expert)
+{
+    return profile->counts[layer][expert] /
+           (double)(profile_tokens(profile, layer) * profile->group.trace.places[layer].top_k);
+}
+
+struct layer_list profiles_common_layers(const struct trace_profile *profiles, size_t count)
+{
+    struct layer_list layers = {0};
+    for (size_t layer = 0; layer < LAYER_LIMIT; layer++) {
+        size_t having = 0;
+        for (size_t i = 0; i < count; i++)
+            having += profiles[i].counts[layer] != NULL;
+        if (having == count)
+            layers.at[layers.count++] = layer;
+    }
+    return layers;
+}
+
+double *profiles_total_shares(const struct trace_profile *profiles, size_t count, size_t layer)
+{
+    const size_t experts = profiles->group.trace.experts;
+    double *totals = allocate(experts, sizeof *totals);
+    for (size_t i = 0; i < count; i++)
+        for (size_t expert = 0; expert < experts; expert++)
+            totals[expert] += profile_share(&profiles[i], layer, expert);
+    return totals;
 }
 
 struct uniform_router profile_router(const struct trace_profile *profile)
 {
-    return (struct uniform_router){profile->trace.experts, profile->trace.top_k};
+    return (struct uniform_router){profile->group.trace.experts, profile->group.trace.top_k};
 }
 
 double profile_expert_gigabytes(const struct trace_profile *profile)
 {
-    const size_t bytes = field_size(profile->trace.manifest, "expert_bytes");
-    const bool is_k3 = profile->trace.experts == K3_EXPERTS && profile->trace.top_k == K3_TOP_K;
+    const size_t bytes = field_size(profile->group.trace.manifest, "expert_bytes");
+    const bool is_k3 =
+        profile->group.trace.experts == K3_EXPERTS && profile->group.trace.top_k == K3_TOP_K;
     return bytes ? (double)bytes / 1e9 : is_k3 ? K3_EXPERT_BYTES / 1e9 : NAN;
 }
 
 bool profile_has_weights(const struct trace_profile *profile)
 {
-    return !json_is_false(json_object_get(profile->trace.manifest, "has_weights"));
+    return !json_is_false(json_object_get(profile->group.trace.manifest, "has_weights"));
 }
 
 static void set_by_number(json_t *object, size_t number, json_t *value)
@@ -52,14 +85,12 @@ static void set_by_number(json_t *object, size_t number, json_t *value)
 }
 
 /* Two tokens of different sequences are not neighbours. */
-static double jaccard_at_distance(const struct trace *trace, const struct routing_record *record,
-                                  size_t distance)
+static double jaccard_at_distance(const struct token_group *group,
+                                  const struct routing_record *record, size_t distance)
 {
-    const json_t *lengths = json_object_get(trace->manifest, "sequence_lengths");
     struct mean jaccard = {0};
-    for (size_t first = 0, i = 0, end; first < record->tokens; first = end, i++) {
-        const size_t length = (size_t)json_integer_value(json_array_get(lengths, i));
-        end = length ? size_min(first + length, record->tokens) : record->tokens;
+    for (size_t first = 0, run = 0, end; first < record->tokens; first = end, run++) {
+        end = size_min(group->run_ends[run], record->tokens);
         add_token_jaccards(record, record, distance, first, end, &jaccard);
     }
     return mean_of(jaccard);
@@ -78,7 +109,7 @@ static double jaccard_with_next(const struct routing_record *record,
 static void add_layer_row(struct trace_profile *profile, const struct routing_record *record,
                           const double *figures, double expected)
 {
-    const json_t *entry = trace_layer_entry(&profile->trace, record->layer);
+    const json_t *entry = trace_layer_entry(&profile->group.trace, record->layer);
     const json_t *seconds = json_object_get(entry, "seconds");
     const json_t *bytes = json_object_get(entry, "bytes_read");
     json_t *row = json_copy(table_add(
@@ -97,7 +128,7 @@ static void add_layer_row(struct trace_profile *profile, const struct routing_re
 static void add_figures(struct trace_profile *profile, const struct routing_record *record,
                         const struct routing_record *next, struct totals *totals)
 {
-    const size_t experts = profile->trace.experts, tokens = record->tokens;
+    const size_t experts = profile->group.trace.experts, tokens = record->tokens;
     const uint32_t *counts = profile->counts[record->layer];
     const struct uniform_router router = {experts, record->top_k};
     const double measured[FIGURES] = {
@@ -105,7 +136,7 @@ static void add_figures(struct trace_profile *profile, const struct routing_reco
         [TOP_SHARE] = top_share(counts, experts),
         [ENTROPY] = use_entropy(counts, experts),
         [EFFECTIVE] = profile_has_weights(profile) ? effective_experts(record) : NAN,
-        [NEXT_TOKEN] = jaccard_at_distance(&profile->trace, record, 1),
+        [NEXT_TOKEN] = jaccard_at_distance(&profile->group, record, 1),
         [NEXT_LAYER] = jaccard_with_next(record, next),
     };
     const double uniform[FIGURES] = {
@@ -124,7 +155,7 @@ static void add_figures(struct trace_profile *profile, const struct routing_reco
     mean_add(&totals->unique_ratio, measured[UNIQUE] / round_to(uniform[UNIQUE], 1));
     for (size_t i = 0; i < DISTANCES; i++)
         mean_add(&totals->locality[i],
-                 jaccard_at_distance(&profile->trace, record, (size_t)1 << i));
+                 jaccard_at_distance(&profile->group, record, (size_t)1 << i));
 }
 
 static void add_prefix_curve(struct trace_profile *profile, const struct routing_record *record)
@@ -132,9 +163,10 @@ static void add_prefix_curve(struct trace_profile *profile, const struct routing
     json_t *curve = json_object();
     for (size_t i = 0, tokens = 0; tokens < record->tokens; i++) {
         tokens = i < COUNT_OF(PREFIXES) ? size_min(PREFIXES[i], record->tokens) : record->tokens;
-        AUTO_FREE uint32_t *counts = count_requests(record, profile->trace.experts, 0, tokens);
+        AUTO_FREE uint32_t *counts =
+            count_requests(record, profile->group.trace.experts, 0, tokens);
         set_by_number(curve, tokens,
-                      json_integer((json_int_t)count_used(counts, profile->trace.experts)));
+                      json_integer((json_int_t)count_used(counts, profile->group.trace.experts)));
     }
     set_by_number(json_object_get(profile->section, "prefix_curves"), record->layer, curve);
 }
@@ -142,7 +174,7 @@ static void add_prefix_curve(struct trace_profile *profile, const struct routing
 static void add_load(struct trace_profile *profile, const struct routing_record *record,
                      double overload_ratio)
 {
-    const struct uniform_router router = {profile->trace.experts, record->top_k};
+    const struct uniform_router router = {profile->group.trace.experts, record->top_k};
     const uint32_t *counts = profile->counts[record->layer];
     const double even = (double)(record->tokens * record->top_k) / (double)router.experts;
     const double most = overload_ratio * fmax(even, 1); /* one request is never too many */
@@ -174,17 +206,30 @@ static double halves_jaccard(const struct routing_record *record, size_t experts
     return half ? used_jaccard(first, second, experts) : NAN;
 }
 
+static void add_token_agreement(struct trace_profile *profile, const struct routing_record *record)
+{
+    const struct token_agreement agreement = measure_token_agreement(&profile->group, record);
+    mean_add(&profile->token_decides, agreement.decided);
+    table_add(profile->section, TABLE_TOKEN_ALONE, NULL,
+              NUMBERS((double)record->layer, agreement.same_token, agreement.any_tokens,
+                      agreement.decided));
+}
+
 static void add_layer(struct trace_profile *profile, const struct routing_record *record,
                       const struct routing_record *next, const struct analysis_options *options,
                       struct totals *totals)
 {
-    const size_t experts = profile->trace.experts;
+    const size_t experts = profile->group.trace.experts;
     profile->counts[record->layer] = count_requests(record, experts, 0, record->tokens);
     profile->halves_jaccard[record->layer] = halves_jaccard(record, experts);
     add_figures(profile, record, next, totals);
     add_prefix_curve(profile, record);
     add_load(profile, record, options->overload_ratio);
     cache_study_add(&totals->cache, record);
+    add_pairs_together(record, profile->counts[record->layer], experts, options->top,
+                       profile->section);
+    if (profile->group.by_id)
+        add_token_agreement(profile, record);
 }
 
 static int add_layers(struct trace_profile *profile, const struct analysis_options *options,
@@ -192,10 +237,10 @@ static int add_layers(struct trace_profile *profile, const struct analysis_optio
 {
     AUTO_RECORD struct routing_record record = {0};
     for (size_t layer = 0; layer < LAYER_LIMIT; layer++) {
-        if (!profile->trace.places[layer].tokens)
+        if (!profile->group.trace.places[layer].tokens)
             continue;
         AUTO_RECORD struct routing_record before = record;
-        TRY(trace_read(&profile->trace, layer, &record));
+        TRY(trace_read(&profile->group.trace, layer, &record));
         if (before.tokens)
             add_layer(profile, &before, &record, options, totals);
     }
@@ -205,7 +250,7 @@ static int add_layers(struct trace_profile *profile, const struct analysis_optio
 
 static void add_prefix_table(struct trace_profile *profile)
 {
-    const size_t longest = profile->trace.tokens;
+    const size_t longest = profile->group.trace.tokens;
     for (size_t i = 0, tokens = 0; tokens < longest; i++) {
         tokens = i < COUNT_OF(PREFIXES) ? size_min(PREFIXES[i], longest) : longest;
         AUTO_FREE char *key = text_printf("%zu", tokens);
@@ -222,7 +267,7 @@ static void add_prefix_table(struct trace_profile *profile)
 
 static void add_cache_table(struct trace_profile *profile, const struct cache_study *measured)
 {
-    const struct trace *trace = &profile->trace;
+    const struct trace *trace = &profile->group.trace;
     struct cache_study uniform = cache_study_start(trace->experts, trace->top_k);
     AUTO_RECORD struct routing_record record = record_allocate(0, trace->tokens, trace->top_k);
     uint64_t seed = 0;
@@ -270,21 +315,48 @@ static json_t *begin_section(const struct trace *trace)
     return section;
 }
 
-int profile_trace(const char *folder, const struct analysis_options *options,
-                  struct trace_profile *profile)
+static int add_labels(struct trace_profile *profile)
 {
-    *profile = (struct trace_profile){0};
-    struct trace *trace = &profile->trace;
-    TRY(trace_open(folder, options->prefix, trace));
+    const struct trace *trace = &profile->group.trace;
+    AUTO_FREE float *trained = NULL, *losses = NULL;
+    TRY(trace_read_values(trace, "trained", &trained));
+    TRY(trace_read_values(trace, "loss", &losses));
+    struct mean loss = {0};
+    profile->trained_tokens = trained ? 0 : ABSENT;
+    for (size_t token = 0; token < trace->tokens; token++) {
+        profile->trained_tokens += trained && trained[trace_place(trace, token)] > 0;
+        mean_add(&loss, losses ? losses[trace_place(trace, token)] : NAN);
+    }
+    const json_t *stated = json_object_get(trace->manifest, "loss");
+    const bool is_whole = trace->tokens == trace->stored_tokens && json_is_number(stated);
+    profile->loss = is_whole ? json_number_value(stated) : mean_of(loss);
+    return STATUS_OK;
+}
+
+int profile_count(struct trace_profile *profile)
+{
+    const struct trace *trace = &profile->group.trace;
+    for (size_t layer = 0; layer < LAYER_LIMIT; layer++) {
+        if (!trace->places[layer].tokens)
+            continue;
+        AUTO_RECORD struct routing_record record = {0};
+        TRY(trace_read(trace, layer, &record));
+        profile->counts[layer] = count_requests(&record, trace->experts, 0, record.tokens);
+    }
+    return STATUS_OK;
+}
+
+int profile_measure(struct trace_profile *profile, const struct analysis_options *options)
+{
+    const struct trace *trace = &profile->group.trace;
     profile->section = begin_section(trace);
     struct totals totals = {.cache = cache_study_start(trace->experts, trace->top_k)};
+    TRY(add_labels(profile));
     TRY(add_layers(profile, options, &totals));
     add_prefix_table(profile);
     add_means(profile, &totals);
     add_cache_table(profile, &totals.cache);
-    find_massive_tokens(trace, options->massive_ratio, profile->section);
-    json_object_del(trace->manifest, "token_norms"); /* most of a trace's memory */
-    return STATUS_OK;
+    return find_massive_tokens(&profile->group, options->massive_ratio, profile->section);
 }
 
 void profile_free(struct trace_profile *profile)
@@ -292,5 +364,5 @@ void profile_free(struct trace_profile *profile)
     for (size_t layer = 0; layer < LAYER_LIMIT; layer++)
         free(profile->counts[layer]);
     json_decref(profile->section);
-    trace_close(&profile->trace);
+    group_close(&profile->group);
 }

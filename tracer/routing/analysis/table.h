@@ -5,17 +5,19 @@
 #include <math.h>
 #include <stdbool.h>
 
-enum { WHOLE = -1, TEXT = -2 }; /* in place of a column's decimals */
-#define ABSENT INFINITY         /* a cell to leave out, where NaN is a value that is undefined */
+/* In place of a column's decimals. A token is a text whose blanks matter. */
+enum { WHOLE = -1, TEXT = -2, TOKEN = -3 };
+#define ABSENT INFINITY /* a cell to leave out, where NaN is a value that is undefined */
 
 struct statistics_column {
     const char *key, *heading;
     int decimals;
+    const char *meaning; /* for a heading that does not explain itself */
 };
 
 struct statistics_table {
     const char *name, *title;
-    bool compares; /* its section is the whole study, not one trace */
+    bool compares; /* its section is the whole study, not one group */
     bool rounded;  /* stored rounded and printed in shortest form, as the original does */
     bool lengthy;  /* printed only on request */
     struct statistics_column columns[12];
@@ -29,6 +31,12 @@ enum table_id {
     TABLE_CACHE,
     TABLE_LOAD,
     TABLE_MASSIVE,
+    TABLE_TOKEN_ALONE,
+    TABLE_TOGETHER,
+    TABLE_GROUPS,
+    TABLE_DIVERGENCE,
+    TABLE_DIVERGENCE_LAYERS,
+    TABLE_PARTICULAR,
     TABLE_COMPARISON,
     TABLE_OVERLAP,
     TABLE_OVERLAP_LAYERS,
@@ -36,6 +44,8 @@ enum table_id {
     TABLE_HOT_SETS,
     TABLE_HOT_SETS_EACH,
     TABLE_SHIFT,
+    TABLE_EXPERT_TOKENS, /* this and the next are in no study: listing.h prints them */
+    TABLE_TOKENS,
     TABLE_COUNT,
 };
 

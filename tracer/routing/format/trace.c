@@ -189,6 +189,7 @@ void trace_close(struct trace *trace)
 {
     free(trace->folder);
     free(trace->name);
+    free(trace->chosen);
     json_decref(trace->manifest);
     tensor_table_free(&trace->token_values);
     *trace = (struct trace){0};
@@ -218,10 +219,23 @@ static int check_values(const struct trace *trace, const struct routing_record *
     return STATUS_OK;
 }
 
+static void keep_chosen(const struct trace *trace, struct routing_record *record)
+{
+    const size_t top_k = record->top_k;
+    record->tokens = trace->tokens;
+    for (size_t token = 0; token < trace->tokens; token++) {
+        const size_t from = trace->chosen[token] * top_k;
+        memmove(record->ids + token * top_k, record->ids + from, 2 * top_k);
+        memmove(record->weights + token * top_k, record->weights + from, 2 * top_k);
+    }
+}
+
 int trace_read(const struct trace *trace, size_t layer, struct routing_record *record)
 {
     const struct record_place *place = &trace->places[layer];
-    *record = record_allocate(layer, size_min(place->tokens, trace->prefix), place->top_k);
+    *record = record_allocate(
+        layer, trace->chosen ? place->tokens : size_min(place->tokens, trace->prefix),
+        place->top_k);
     AUTO_FREE char *path = text_printf("%s/" RECORDS_FILE, trace->folder);
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
@@ -231,7 +245,10 @@ int trace_read(const struct trace *trace, size_t layer, struct routing_record *r
     const uint64_t weights_offset = ids_offset + 2 * place->tokens * place->top_k;
     TRY(file_read_at(fd, record->ids, bytes, ids_offset, path));
     TRY(file_read_at(fd, record->weights, bytes, weights_offset, path));
-    return check_values(trace, record, ids_offset, weights_offset);
+    TRY(check_values(trace, record, ids_offset, weights_offset));
+    if (trace->chosen)
+        keep_chosen(trace, record);
+    return STATUS_OK;
 }
 
 static int is_visible(const struct dirent *entry)

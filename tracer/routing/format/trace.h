@@ -33,9 +33,15 @@ struct trace {
     size_t stored_tokens; /* whatever part of them is read */
     size_t tokens, top_k; /* of the longest record */
     size_t prefix;        /* no more tokens than this are read */
+    uint32_t *chosen;     /* the places of those in the file; NULL if they are the first */
     size_t layer_count;
     struct record_place places[LAYER_LIMIT];
 };
+
+static inline size_t trace_place(const struct trace *trace, size_t token)
+{
+    return trace->chosen ? trace->chosen[token] : token;
+}
 
 /* One layer's routing. */
 struct routing_record {

@@ -1,0 +1,102 @@
+#!/usr/bin/env bash
+# A routing study of groups, on traces that are really recorded. tests/peers/ checks the figures.
+# shellcheck disable=SC2016  # jq's variables
+source "$(dirname "$0")/../harness.sh"
+source "$ROOT/tests/jobs.sh"
+
+trace() { (use_optimised_build && lazylora trace --model "$DEMO/model" --threads 1 "$@"); }
+
+data_of_page() { sed -n 's|^<script id="data"[^>]*>\(.*\)</script>$|\1|p' "$1"; }
+
+test_other_tokens_lie_outside_the_halves_and_more_of_the_same_inside() {
+    jq -c '{text: .output}' "$DEMO/heldout.jsonl" >rows
+    sed -n 1~2p rows >odd.jsonl
+    sed -n 2~2p rows >even.jsonl
+    jq -nc 'range(20) as $row | {text: [range(12) | . * 7919 * ($row + 1) % 1000 | tostring] | join("+")}' >sums.jsonl
+    trace --data odd.jsonl even.jsonl sums.jsonl --out traces
+    lazylora analyze traces --table divergence --json >pairs
+    same "$(jq -r 'select(.a != .b) | "\(.a) \(.b) \(.verdict)"' pairs | xargs)" \
+        'even odd inside even sums outside odd sums outside'
+    holds pairs 'map(select(.a != .b)) | all(.low <= .divergence and .divergence < .high)'
+    lazylora analyze traces | grep -Eq '^even +sums +0\.[0-9]{4} \(.*\) +outside$'
+    same "$(lazylora analyze traces/odd --json | jq -c '[.groups[].rows, (.rows | length), .traces]')" '[25,3,null]'
+    lazylora analyze traces --all | grep -q '^- jac_t: '
+}
+
+test_the_summary_fits_a_screen_and_tables_grow_with_the_groups() {
+    jq -nc 'range(40) | {text: "Row \(.) of the \u001b[31m log.", kind: "\u001b]0;\(. % 20)"}' >rows.jsonl
+    trace --data rows.jsonl --each-row --out rows
+    trace --data rows.jsonl --group-by kind --out kinds
+    for traces in rows kinds; do
+        lazylora analyze $traces >summary
+        (($(wc -l <summary) <= 32 && $(LC_ALL=C.UTF-8 wc -L <summary) <= 100)) || fail "$(cat summary)"
+        same "$(grep -c $'\e' summary)" 0
+    done
+    same "$(lazylora analyze rows --table divergence --json | wc -l)" 40
+    same "$(lazylora analyze kinds --table divergence --json | wc -l)" 210
+    data_of_page "$(lazylora report rows)" >data.json
+    holds data.json '.[0].study | .whole_sizes.traces == 40 and (.groups | length) == 40 and (.passages | length) == 6'
+}
+
+test_prompts_and_answers_are_told_apart() {
+    echo '{"input_ids": [5, 6, 7, 8, 9, 10], "labels": [-100, -100, 7, -100, 9, 10]}' >chat.jsonl
+    echo 'The lamp was lit.' >plain.txt
+    trace --data chat.jsonl plain.txt --out traces
+    same "$(lazylora analyze traces --part each --json | jq -r '.groups[].group' | xargs)" 'chat:prompt chat:answer plain'
+    lazylora analyze traces/chat --table tokens --layer 2 --json >whole
+    for part in prompt:false answer:true; do
+        same "$(lazylora analyze traces/chat --table tokens --layer 2 --json --part ${part%:*} | jq -c 'del(.group)')" \
+            "$(jq -c "select(.trained == ${part#*:}) | del(.group)" whole)"
+    done
+    holds whole 'map(select(.loss).position) | unique == [2, 4, 5]'
+    # Only the answer's last two tokens are neighbours.
+    lazylora analyze traces/chat --part answer --json >answer.json
+    holds whole '[(4, 5) as $at | map(select(.position == $at).expert)] | (add | unique | length) as $either
+        | ((8 - $either) / $either - $study[0].rows["2"].jac_t | fabs) < 1e-3' --slurpfile study answer.json
+    refused 2 'does not say which tokens are answers' lazylora analyze "$ROOT/tests/samples/trace-v1" --part answer
+    echo '{"prompt": "Why?"}' >asked.jsonl
+    refused 2 'has no answer' lazylora analyze "$(trace --data asked.jsonl --out asked)" --part answer
+}
+
+test_the_base_is_before_whichever_comes_first() {
+    use_optimised_build
+    use_case small
+    lazylora trace "${inputs[@]}" --adapter "$golden/adapter" --out adapted
+    lazylora trace "${inputs[@]}" --out base
+    same "$(lazylora analyze adapted base --table shift --json | jq -c '[.a, .b]' | uniq)" '["base","adapted"]'
+}
+
+test_a_published_corpus_keeps_its_figures_and_loses_its_text() {
+    printf '%s\n' '{"text": "The lighthouse keeper."}' '{"text": "The keeper slept."}' >rows.jsonl
+    trace --data rows.jsonl --out own
+    grep -q '"The"' own/trace.json
+    grep -q '"The"' "$(lazylora report own)"
+    lazylora publish own --out public/own
+    lazylora publish own --out whole/own --keep-text
+    same "$(grep -rl '"The"' public "$(lazylora report public)" || true)" ''
+    for table in layers divergence massive; do
+        same "$(lazylora analyze public --table $table --massive 1.05 --json | jq -c 'del(.id)')" \
+            "$(lazylora analyze own --table $table --massive 1.05 --json | jq -c 'del(.id)')"
+    done
+    same "$(lazylora analyze whole --table tokens)" "$(lazylora analyze own --table tokens)"
+    holds <(lazylora analyze public --table tokens --json) 'all(.text == null and .id == null) and any(.loss > 0)'
+    refused 2 'has no token ids' lazylora analyze public --table expert_tokens
+    printf x | dd of=public/own/tokens.safetensors bs=1 seek=500 conv=notrunc status=none
+    refused 2 'tokens.safetensors does not match' lazylora analyze public
+    head -n 1 rows.jsonl >one.jsonl
+    cp "$(trace --data one.jsonl --out one)/tokens.safetensors" own
+    refused 2 'take both files from one recording' lazylora analyze own
+}
+
+test_flags_that_cannot_be_honoured_are_refused() {
+    local analyze=(lazylora analyze "$ROOT/tests/samples/trace-v1")
+    refused 2 'goes with --table tokens' "${analyze[@]}" --layer 1
+    refused 2 'no trace has experts at --layer 400' "${analyze[@]}" --table tokens --layer 400
+    refused 2 'percentages between' "${analyze[@]}" --keep 50,
+    refused 2 'a token takes' "${analyze[@]}" --keep 0.5
+    refused 2 'prints no table' "${analyze[@]}" --keep 50 --json
+    echo '{"file": "a.txt", "base": {"loss": 1}}' >losses
+    refused 2 'losses, line 1: this is not' lazylora report "${analyze[2]}" --losses losses
+}
+
+run_tests

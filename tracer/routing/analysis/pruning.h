@@ -1,0 +1,16 @@
+/* Sets of experts for `lazylora eval --without-experts`. */
+#pragma once
+
+#include "tracer/routing/analysis/study.h"
+
+enum { KEPT_SHARE_LIMIT = 15 };
+
+struct kept_shares {
+    size_t count;
+    double percents[KEPT_SHARE_LIMIT];
+};
+
+int kept_shares_parse(const char *list, struct kept_shares *shares);
+/* Prints a line for each share: in every layer, all but that share of the experts, the least used
+   first. Each group counts the same. */
+int print_least_used(const struct study *study, const struct kept_shares *shares);
