@@ -10,13 +10,14 @@ commands='Train:
   demo       fine-tune a tiny model, start to end
   plan       print what a run would cost, and train nothing
   train      fine-tune a LoRA adapter, or go on with a run
-  resume     go on with a run from its folder alone
+  resume     go on with a run from its folder alone, or extend it
   status     show how a run is doing
+  stop       ask a run to stop at the end of its step
   service    print a systemd user unit that keeps a run going
 
 Use an adapter:
   eval       measure loss, perplexity and bits per byte, base against adapter
-  generate   continue a text or answer a prompt
+  generate   continue a text, answer prompts, or hold a conversation
   export     write an adapter for other tools
   report     write one HTML page about runs or traces
   evidence   bundle the records of a run, checksummed and without local paths

@@ -53,15 +53,15 @@ eventually() {
 
 # TEST=pattern in the environment picks tests by name.
 run_tests() {
-    local name folder status
+    local name folder temporary status
     for name in $(compgen -A function test_ | grep -E -- "${TEST-}"); do
-        folder=$(mktemp -d)
+        folder=$(mktemp -d) temporary=$(mktemp -d -p "${TMPDIR:-/var/tmp}")
         (
             set -eEo pipefail
             trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR
             cd "$folder"
             export XDG_STATE_HOME=$folder.state # where train keeps its key
-            "$name"
+            TMPDIR=$temporary "$name"           # where a stopped eval keeps its work
         ) >"$folder.log" 2>&1 </dev/null
         status=$?
         case $status in
@@ -70,6 +70,6 @@ run_tests() {
         *) echo "not ok $name" && tail -n 40 "$folder.log" | sed 's/^/# /' ;;
         esac
         chmod -R u+rwX "$folder"
-        rm -rf "$folder" "$folder.log" "$folder.state"
+        rm -rf "$folder" "$folder.log" "$folder.state" "$temporary"
     done
 }

@@ -1,11 +1,15 @@
 #include "compute/plan/summary.h"
+#include "compute/plan/watch.h"
 #include "proto/cluster/ranks.h"
 #include "proto/util/alloc.h"
 
 static int run(struct job *job)
 {
     struct plan plan;
-    TRY(plan_job(job, &plan));
+    bool awaits_rows = false;
+    TRY(watch_plan_job(job, &plan, &awaits_rows));
+    if (awaits_rows)
+        return STATUS_OK;
     if (job->kind == JOB_PLAN)
         (job->settings.json ? summary_print_json : summary_print)(&plan, stdout);
     else if (job_trains(job) && !ranks_own() && !job->previous)

@@ -1,12 +1,12 @@
-/* Forward sweeps over every file's rows, each once as the base and once with the adapter. Files
-   share sweeps. Leaves a line of measures for each file in the job's RUN_MEASURES. */
+/* Forward sweeps over every file's rows, once for each contender: the base, and then each adapter.
+   Files share sweeps. Leaves a line of measures for each file in the job's RUN_MEASURES. */
 #include "compute/jobs/jobs.h"
 #include "compute/jobs/paired.h"
 #include "compute/jobs/preferences.h"
 #include "compute/peers/announce.h"
 #include "compute/peers/intake.h"
 #include "compute/sweep/aids.h"
-#include "compute/sweep/sweep.h"
+#include "compute/sweep/series.h"
 #include "proto/formats/tokens.h"
 #include "proto/util/alloc.h"
 #include "proto/util/fields.h"
@@ -16,7 +16,12 @@
 
 /* With fewer rows than ENOUGH_ROWS, the interval is over passages of PASSAGE_LABELS instead. */
 enum { ENOUGH_ROWS = 8, PASSAGE_LABELS = 64 };
-enum { BASE, ADAPTED, MODELS };
+enum { BASE };
+
+/* A model that every row goes through. */
+struct contender {
+    int adapter;
+};
 
 struct loss_tally {
     double loss, text_loss; /* of all labels, and of those in rows that have text */
@@ -24,16 +29,21 @@ struct loss_tally {
     struct tally preferences;
 };
 
+struct contest {
+    struct paired by_row, by_passage;
+};
+
 struct file_result {
     size_t rows_sent, rows_scored, labels, bytes;
     enum loss_kind loss_kind;
-    struct loss_tally models[MODELS];
-    struct paired by_row, by_passage;
+    struct loss_tally *models; /* for each contender */
+    struct contest *contests;  /* for each two: see contest_of() */
 };
 
 struct evaluation {
     struct engine *engine;
-    size_t copies, file_count;
+    const struct contender *contenders;
+    size_t copies, file_count; /* a copy of each row for each contender */
     struct file_result *files;
     size_t sending, scoring; /* the first file with rows that have not been */
 };
@@ -65,17 +75,31 @@ static int add_rows(struct evaluation *self)
     return STATUS_OK;
 }
 
-static void add_differences(struct file_result *file, const struct batch *batch,
+static void add_copies(const struct evaluation *self, size_t rows)
+{
+    for (size_t model = BASE + 1; model < self->copies; model++)
+        for (size_t row = 0; row < rows; row++)
+            batch_copy(&self->engine->batch, row, self->contenders[model].adapter);
+}
+
+/* An interval is as wide either way round. */
+static struct contest *contest_of(const struct file_result *file, size_t one, size_t other)
+{
+    const size_t later = size_max(one, other);
+    return &file->contests[later * (later - 1) / 2 + size_min(one, other)];
+}
+
+static void add_differences(struct contest *contest, const struct batch *batch,
                             const struct sequence *base, const struct sequence *adapted)
 {
-    paired_add(&file->by_row, adapted->loss - base->loss, base->label_count);
+    paired_add(&contest->by_row, adapted->loss - base->loss, base->label_count);
     double difference = 0;
     size_t labels = 0;
     for (size_t i = 0; i < base->count; i++) {
         difference += (double)batch->losses[adapted->first + i] - batch->losses[base->first + i];
         labels += batch_has_label(batch, base->first + i);
         if (labels == PASSAGE_LABELS || i + 1 == base->count) {
-            paired_add(&file->by_passage, difference, labels);
+            paired_add(&contest->by_passage, difference, labels);
             difference = 0;
             labels = 0;
         }
@@ -96,9 +120,9 @@ static void score_rows(struct evaluation *self, size_t rows)
             file->models[model].text_loss += base->label_bytes ? copy->loss : 0;
             file->models[model].correct += copy->correct;
             tally_add(&file->models[model].preferences, copy);
+            for (size_t other = 0; other < model; other++)
+                add_differences(contest_of(file, model, other), batch, base + other * rows, copy);
         }
-        if (self->copies == MODELS)
-            add_differences(file, batch, base, base + rows);
         self->scoring += ++file->rows_scored == rows_in(self, self->scoring);
     }
 }
@@ -129,12 +153,13 @@ static void set_with_interval(json_t *object, const char *key, double value, dou
     json_object_set_new(object, interval_key, interval ? interval : json_null());
 }
 
-/* The adapter's measures less the base's. */
-static json_t *describe_difference(const struct file_result *file)
+/* One contender's measures less the other's. */
+static json_t *describe_difference(const struct file_result *file, size_t one, size_t other)
 {
-    const bool by_row = file->by_row.clusters >= ENOUGH_ROWS;
-    const struct paired *paired = by_row ? &file->by_row : &file->by_passage;
-    const struct loss_tally *base = &file->models[BASE], *adapted = &file->models[ADAPTED];
+    const struct contest *contest = contest_of(file, one, other);
+    const bool by_row = contest->by_row.clusters >= ENOUGH_ROWS;
+    const struct paired *paired = by_row ? &contest->by_row : &contest->by_passage;
+    const struct loss_tally *base = &file->models[other], *adapted = &file->models[one];
     const double labels = (double)file->labels, margin = paired_margin(paired);
     json_t *difference = json_object();
     set_with_interval(difference, "loss", (adapted->loss - base->loss) / labels, margin);
@@ -145,47 +170,69 @@ static json_t *describe_difference(const struct file_result *file)
     return difference;
 }
 
-static json_t *describe_file(const struct evaluation *self, size_t index)
+/* For each contender, its "measures", and its "differences" from each of the others. */
+static json_t *describe_file(const struct evaluation *self, const struct file_result *file)
 {
-    const struct file_result *file = &self->files[index];
-    const bool adapts = self->copies == MODELS;
-    return json_pack("{s:I, s:I, s:I, s:o, s:o?, s:o?}", "rows", (json_int_t)file->rows_scored,
-                     "label_tokens", (json_int_t)file->labels, "text_bytes",
-                     (json_int_t)file->bytes, "base", describe_model(file, &file->models[BASE]),
-                     "adapter", adapts ? describe_model(file, &file->models[ADAPTED]) : NULL,
-                     "difference", adapts ? describe_difference(file) : NULL);
+    json_t *contenders = json_array();
+    for (size_t one = 0; one < self->copies; one++) {
+        json_t *differences = json_array();
+        for (size_t other = 0; other < self->copies; other++)
+            json_array_append_new(
+                differences, other == one ? json_null() : describe_difference(file, one, other));
+        json_array_append_new(contenders, json_pack("{s:o, s:o}", "measures",
+                                                    describe_model(file, &file->models[one]),
+                                                    "differences", differences));
+    }
+    return json_pack("{s:I, s:I, s:I, s:o}", "rows", (json_int_t)file->rows_scored, "label_tokens",
+                     (json_int_t)file->labels, "text_bytes", (json_int_t)file->bytes, "contenders",
+                     contenders);
 }
 
-static int save(const struct evaluation *self, size_t sweeps)
+static int save(const struct evaluation *self, const struct series *series)
 {
-    const struct engine *engine = self->engine;
     json_auto_t *result = json_pack("{s:[]}", "files");
     for (size_t i = 0; i < self->file_count; i++)
-        json_array_append_new(json_object_get(result, "files"), describe_file(self, i));
-    field_set_size(result, "sweeps", sweeps);
-    field_set_size(result, "bytes_read", engine->supply.bytes_read);
-    AUTO_FREE char *path = run_path(engine->job->folder, RUN_MEASURES);
+        json_array_append_new(json_object_get(result, "files"),
+                              describe_file(self, &self->files[i]));
+    field_set_size(result, "sweeps", series->sweeps);
+    field_set_size(result, "bytes_read", series->bytes_read);
+    AUTO_FREE char *path = run_path(self->engine->job->folder, RUN_MEASURES);
     return file_publish_json(path, result);
+}
+
+/* The caller frees. */
+static struct contender *list_contenders(const struct job *job)
+{
+    struct contender *contenders = allocate(job_compared_models(job), sizeof *contenders);
+    contenders[BASE].adapter = NO_ADAPTER;
+    for (size_t i = 0; i < job->adapter_count; i++)
+        contenders[BASE + 1 + i].adapter = (int)i;
+    return contenders;
 }
 
 int eval_job(struct engine *engine)
 {
-    const size_t file_count = engine->job->dataset_count;
+    const size_t file_count = engine->job->dataset_count, copies = job_compared_models(engine->job),
+                 pairs = copies * (copies - 1) / 2;
+    AUTO_FREE struct contender *contenders = list_contenders(engine->job);
     AUTO_FREE struct file_result *files = allocate(file_count, sizeof *files);
-    struct evaluation self = {engine, engine->job->adapter_count ? MODELS : 1, file_count,
-                              .files = files};
+    AUTO_FREE struct loss_tally *models = allocate(file_count * copies, sizeof *models);
+    AUTO_FREE struct contest *contests = allocate(file_count * pairs, sizeof *contests);
+    for (size_t i = 0; i < file_count; i++)
+        files[i] =
+            (struct file_result){.models = models + i * copies, .contests = contests + i * pairs};
+    struct evaluation self = {engine, contenders, copies, file_count, .files = files};
+    struct series series = {.engine = engine};
     TRY(announce_start(engine->stage, 0, engine->job->layout.steps));
-    size_t sweeps = 0;
     while (self.sending < file_count) {
         batch_free(&engine->batch);
         TRY(add_rows(&self));
         const size_t rows = engine->batch.count;
-        if (self.copies == MODELS)
-            batch_repeat(&engine->batch, 0);
+        add_copies(&self, rows);
         aids_add(engine, false);
         engine->another_follows = self.sending < file_count;
-        TRY(sweep_once(engine, ++sweeps));
+        TRY(series_score(&series));
         score_rows(&self, rows);
     }
-    return save(&self, sweeps);
+    return save(&self, &series);
 }

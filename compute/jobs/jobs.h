@@ -10,3 +10,4 @@ int dump_job(struct engine *engine);
 int trace_job(struct engine *engine);
 int eval_job(struct engine *engine);
 int generate_job(struct engine *engine);
+int converse_job(struct engine *engine);

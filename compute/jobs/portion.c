@@ -34,18 +34,11 @@ void portion_trim_rows(message_t *rows, size_t count)
     }
 }
 
-static void add_score(struct loss_total *total, struct loss_total part)
-{
-    total->loss += part.loss;
-    total->labels += part.labels;
-    total->correct += part.correct;
-}
-
 static void add_totals(struct resume_point *total, const struct resume_point *part)
 {
     for (size_t adapter = 0; adapter < ADAPTER_LIMIT; adapter++) {
-        add_score(&total->trained[adapter], part->trained[adapter]);
-        add_score(&total->riding[adapter], part->riding[adapter]);
+        loss_total_add(&total->trained[adapter], part->trained[adapter]);
+        loss_total_add(&total->riding[adapter], part->riding[adapter]);
         tally_merge(&total->trained_preferences[adapter], &part->trained_preferences[adapter]);
         tally_merge(&total->riding_preferences[adapter], &part->riding_preferences[adapter]);
     }

@@ -2,6 +2,8 @@
    the forward; those that do not fit go first, in sweeps of their own. The step after the last
    has held-out rows only. Where steps are measured, the last update's trials ride in the step's
    last sweep, and if that update is revised the step begins again. */
+#include "compute/jobs/ending.h"
+#include "compute/jobs/held_out.h"
 #include "compute/jobs/jobs.h"
 #include "compute/jobs/portion.h"
 #include "compute/jobs/preferences.h"
@@ -14,14 +16,14 @@
 
 #include <math.h>
 
-enum { REDO_LIMIT = 3 };
+enum { REDO_LIMIT = 3, STATUS_STALLED = STATUS_REVISED + 1 };
 
 struct training {
     struct engine *engine;
     size_t steps, adapters;
-    size_t held_out;                          /* its dataset */
-    size_t first_held_out_row, held_out_rows; /* this rank's stretch */
-    bool evaluates;
+    struct held_out held_out;
+    size_t next_row;      /* of that: where the sweep after this one begins */
+    size_t reported_step; /* whose held-out loss has been */
     struct shares shares;
     struct trials trials;
     bool is_last_sweep; /* of its step */
@@ -29,8 +31,8 @@ struct training {
 
 static bool evaluates_before(const struct training *self, size_t step)
 {
-    const size_t every = self->engine->job->settings.eval_every;
-    return self->evaluates &&
+    const size_t every = job_measures_every(self->engine->job);
+    return self->held_out.exists &&
            (step == 1 || step > self->steps || (every && (step - 1) % every == 0));
 }
 
@@ -53,32 +55,31 @@ static int add_trained_rows(struct training *self)
     return STATUS_OK;
 }
 
-/* Fills the batch for the sweep that the resume point stands at, and says where the next one's
-   held-out rows begin. */
-static int fill_batch(struct training *self, size_t *next_row)
+/* Fills the batch for the sweep that the resume point stands at. */
+static int fill_batch(struct training *self)
 {
     struct engine *engine = self->engine;
     const struct resume_point *point = &engine->resume_point;
     const size_t room = engine->layout.sweep_tokens / self->adapters / job_loss_copies(engine->job);
     AUTO_MESSAGE message_t *riders = NULL;
-    *next_row = self->held_out_rows;
+    self->next_row = self->held_out.rows;
     const bool trains = point->step <= self->steps && !self->trials.searching;
     self->is_last_sweep = true;
     if (!self->trials.searching && evaluates_before(self, point->step) &&
-        point->held_out_row < self->held_out_rows) {
-        const struct row_request request = {.dataset = self->held_out,
+        point->held_out_row < self->held_out.rows) {
+        const struct row_request request = {.dataset = self->held_out.dataset,
                                             .first_row =
-                                                self->first_held_out_row + point->held_out_row,
+                                                self->held_out.first_row + point->held_out_row,
                                             .max_tokens = room};
         TRY(intake_request(&engine->reader, &engine->shape, request, &riders));
         if (!riders->batch->n_rows)
             return bus_reject(&engine->reader, riders);
-        portion_trim_rows(riders, self->held_out_rows - point->held_out_row);
-        *next_row = point->held_out_row + riders->batch->n_rows;
+        portion_trim_rows(riders, self->held_out.rows - point->held_out_row);
+        self->next_row = point->held_out_row + riders->batch->n_rows;
         const size_t taken = trials_room(&self->trials, engine) +
                              (trains ? engine->layout.trained_tokens / self->adapters : 0);
         self->is_last_sweep =
-            *next_row == self->held_out_rows && riders->batch->n_ids + taken <= room;
+            self->next_row == self->held_out.rows && riders->batch->n_ids + taken <= room;
     }
     batch_free(&engine->batch);
     if (trains && self->is_last_sweep)
@@ -105,6 +106,22 @@ static void admit_trials(struct training *self)
     }
 }
 
+/* Once nothing can change what the step's sweeps have found. */
+static int conclude_sweeps(struct training *self)
+{
+    struct resume_point *point = &self->engine->resume_point;
+    const size_t revision = point->revision;
+    TRY(portion_pool_totals(point));
+    if (!evaluates_before(self, point->step) || self->reported_step == point->step)
+        return STATUS_OK;
+    TRY(held_out_report(&self->held_out, self->engine, revision));
+    self->reported_step = point->step;
+    bool has_stalled = false;
+    if (point->step <= self->steps)
+        TRY(ending_check_patience(self->engine, point->step - 1, &has_stalled));
+    return has_stalled ? STATUS_STALLED : STATUS_OK;
+}
+
 static int judge(void *context)
 {
     struct training *self = context;
@@ -112,32 +129,12 @@ static int judge(void *context)
     if (self->is_last_sweep)
         TRY(trials_judge(&self->trials, self->engine));
     admit_trials(self);
-    return STATUS_OK;
-}
-
-static int report_held_out(struct training *self)
-{
-    struct engine *engine = self->engine;
-    for (size_t adapter = 0; adapter < self->adapters; adapter++) {
-        const struct loss_total *score = &engine->resume_point.riding[adapter];
-        Lazylora__Evaluation evaluation = LAZYLORA__EVALUATION__INIT;
-        evaluation.step = (uint32_t)engine->resume_point.step - 1;
-        evaluation.adapter = (uint32_t)adapter;
-        evaluation.loss = score->loss / (double)score->labels;
-        evaluation.top1 = (double)score->correct / (double)score->labels;
-        evaluation.label_tokens = score->labels;
-        const struct tally *tally = &engine->resume_point.riding_preferences[adapter];
-        Lazylora__Preferences means =
-            preferences_of(tally, loss_named(engine->job->datasets[self->held_out].loss));
-        if (tally->examples > 0) {
-            evaluation.loss = tally_loss(tally);
-            evaluation.preferences = &means;
-        }
-        TRY(bus_send(&engine->stage->tracer, EVENT(EVALUATION, .evaluation = &evaluation)));
-        TRY(bus_ask(&engine->exchange.optim, MESSAGE(EVALUATED, .evaluated = &evaluation),
-                    BODY(DONE), NULL));
-    }
-    return STATUS_OK;
+    if (self->trials.searching || !evaluates_before(self, self->engine->resume_point.step))
+        return STATUS_OK;
+    TRY(held_out_note_sweep(&self->held_out, self->engine, self->next_row));
+    /* A run that is to end here is spared the backward. Ranks meet only after theirs. */
+    const bool may_end = self->engine->job->settings.patience && ranks_count() == 1;
+    return may_end && self->is_last_sweep ? conclude_sweeps(self) : STATUS_OK;
 }
 
 /* On all ranks. */
@@ -182,14 +179,6 @@ static int report_step(const struct training *self, const Lazylora__Measured *me
     return bus_send(&engine->stage->tracer, EVENT(STEP, .step = &done));
 }
 
-/* Once nothing can make this rank redo the step. */
-static int conclude_sweeps(struct training *self)
-{
-    struct resume_point *point = &self->engine->resume_point;
-    TRY(portion_pool_totals(point));
-    return evaluates_before(self, point->step) ? report_held_out(self) : STATUS_OK;
-}
-
 /* The metrics line is written before the update is saved. After a crash between the two, the
    tracer drops the line again, so that there is always exactly one. */
 static int update(struct training *self)
@@ -225,13 +214,12 @@ static int run_step(struct training *self)
 {
     struct engine *engine = self->engine;
     const size_t step = engine->resume_point.step;
-    for (size_t next_row = 0;;
-         engine->resume_point.held_out_row = next_row, engine->resume_point.position = 0) {
-        TRY(fill_batch(self, &next_row));
+    for (;; engine->resume_point.held_out_row = self->next_row, engine->resume_point.position = 0) {
+        TRY(fill_batch(self));
         admit_trials(self);
         engine->another_follows =
             step < self->steps || !self->is_last_sweep || self->trials.searching ||
-            (step == self->steps && (self->held_out_rows || engine->layout.probe_tokens));
+            (step == self->steps && (self->held_out.rows || engine->layout.probe_tokens));
         TRY(engine->batch.count ? sweep_run(engine) : judge(self));
         if (self->is_last_sweep)
             break;
@@ -290,17 +278,7 @@ int train_job(struct engine *engine)
     if (self.shares.count != ranks_count())
         return REFUSE("%s/run.json is for %zu ranks; go on with 'lazylora resume'", job->folder,
                       self.shares.count);
-    for (size_t i = 0; i < job->dataset_count; i++) {
-        if (job->datasets[i].purpose == PURPOSE_HELD_OUT) {
-            self.held_out = i;
-            const size_t together = job->datasets[i].pairs ? 2 : 1,
-                         rows = job->datasets[i].rows / together;
-            self.evaluates = rows > 0;
-            self.first_held_out_row = together * shares_first_row(&self.shares, ranks_own(), rows);
-            self.held_out_rows = together * shares_first_row(&self.shares, ranks_own() + 1, rows) -
-                                 self.first_held_out_row;
-        }
-    }
+    self.held_out = held_out_of(job, &self.shares);
     size_t steps_done = 0;
     TRY(exchange_steps_done(&engine->exchange, &steps_done));
     if (!self.adapters || steps_done > self.steps)
@@ -317,7 +295,11 @@ int train_job(struct engine *engine)
         TRY(follow_revision(&self));
         if (step == steps_done + 1)
             TRY(trials_recall(&self.trials, engine));
-        TRY(run_step_until_sound(&self));
+        const int status = run_step_until_sound(&self);
+        if (status != STATUS_OK)
+            return status == STATUS_STALLED ? STATUS_OK : status;
+        if (step < self.steps)
+            TRY(ending_heed_stop(engine, step));
     }
     return STATUS_OK;
 }

@@ -69,12 +69,6 @@ struct sequence *batch_copy(struct batch *batch, size_t index, int adapter)
     return copy;
 }
 
-void batch_repeat(struct batch *batch, int adapter)
-{
-    for (size_t i = 0, count = batch->count; i < count; i++)
-        batch_copy(batch, i, adapter);
-}
-
 size_t batch_set_end(const struct batch *batch, size_t first)
 {
     const struct sequence *own = &batch->sequences[first];

@@ -16,6 +16,9 @@ struct judgement {
     double ranked; /* 1 if rightly, and a half for a tie */
 };
 
+/* So that a layer which is done again still finds the state that it began with. */
+enum { STATE_SLOTS = 2 };
+
 struct sequence {
     size_t first, count; /* its tokens */
     size_t row;          /* in its dataset; in generation, where its state is kept */
@@ -30,6 +33,9 @@ struct sequence {
     size_t mismatch;  /* its prompt with another's answer, or NO_SEQUENCE */
     size_t reference; /* itself under the reference model, or NO_SEQUENCE if this is known: */
     double reference_score;
+    struct {
+        uint8_t from, to;
+    } slots; /* in generation: of its STATE_SLOTS, those that have its state before and after */
     /* Left by the head. */
     double loss, prompt_loss; /* summed */
     size_t correct;
@@ -64,8 +70,6 @@ struct sequence *batch_add(struct batch *batch, const uint32_t *ids, const int32
 void batch_train_prompt(struct batch *batch);
 /* Adds a copy of the sequence at `index`, under another adapter. */
 struct sequence *batch_copy(struct batch *batch, size_t index, int adapter);
-/* The same for every sequence. */
-void batch_repeat(struct batch *batch, int adapter);
 /* Marks all that has been added so far as wanting gradients. */
 void batch_train_all(struct batch *batch);
 

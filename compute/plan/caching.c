@@ -4,11 +4,11 @@
 #include "compute/plan/machine.h"
 #include "compute/store/cache.h"
 #include "compute/store/wanted.h"
+#include "proto/run/checkpoints.h"
 #include "proto/util/alloc.h"
 #include "proto/util/files.h"
 #include "proto/util/folders.h"
 
-#include <dirent.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -45,18 +45,7 @@ static char *parent_folder(const struct plan *plan)
 /* Only a hint: optim decides where a run goes on, and a sweep makes what the cache lacks. */
 static size_t newest_checkpoint(const struct job *job)
 {
-    if (!job->previous)
-        return 0;
-    AUTO_FREE char *path = run_path(job->settings.run, RUN_CHECKPOINTS);
-    DIR *folder = opendir(path);
-    size_t newest = 0;
-    for (const struct dirent *entry; folder && (entry = readdir(folder));)
-        if (strncmp(entry->d_name, RUN_STEP_PREFIX, strlen(RUN_STEP_PREFIX)) == 0 &&
-            !strchr(entry->d_name, '.'))
-            newest = size_max(newest, strtoull(entry->d_name + strlen(RUN_STEP_PREFIX), NULL, 10));
-    if (folder)
-        closedir(folder);
-    return newest;
+    return job->previous && job_trains(job) ? checkpoints_newest(job->settings.run) : 0;
 }
 
 struct census {

@@ -27,6 +27,10 @@ void data_summary_print(const struct job_dataset *facts, FILE *out)
             facts->purpose == PURPOSE_HELD_OUT ? "held out" : "data", examples,
             facts->pairs ? "pair" : "row", examples == 1 ? "" : "s", facts->tokens,
             facts->label_tokens, facts->median_length, facts->longest);
+    if (facts->is_set_aside)
+        fprintf(out,
+                "  %-10s set aside from --data, and not trained; --hold-out 0 trains every row\n",
+                "");
     if (facts->shortest)
         fprintf(out, "  %-10s shortest %zu; 9 rows in 10 have at most %zu tokens\n", "",
                 facts->shortest, facts->p90_length);

@@ -93,7 +93,8 @@ static void describe_data(struct plan *plan)
     plan->work.computed = (struct computed){1, 1, 1, tokens / rows, 0};
     if (job->kind == JOB_GENERATE) {
         plan->work.generated_sequences = plan->copies * (size_t)rows;
-        plan->work.generated_tokens = job->settings.max_tokens;
+        plan->work.generated_tokens =
+            job->settings.converses ? job_context_tokens(job) : job->settings.max_tokens;
     }
 }
 
@@ -130,10 +131,10 @@ static void describe(const struct job *job, enum isa isa, struct plan *plan)
         plan->work.lowest_layer = 0;
     describe_data(plan);
 
-    const char *run = job->settings.run ? job->settings.run : job->scratch;
+    const char *run = plan->trains && job->settings.run ? job->settings.run : job->scratch;
     plan->work.scratch_in_memory = machine_keeps_in_memory(scratch_place(job));
     plan->work.run_in_memory = plan->trains && job->settings.run && machine_keeps_in_memory(run);
-    const double taken = job->previous ? bytes_already_taken(run) : 0;
+    const double taken = job->previous && plan->trains ? bytes_already_taken(run) : 0;
     plan->scratch_free =
         (double)(folder_free_bytes(scratch_place(job)) + folder_used_bytes(job->scratch));
     plan->run_free = (double)folder_free_bytes(run) + taken;
@@ -435,11 +436,13 @@ static int count_steps(struct plan *plan)
         if (plan->work.measures_steps) /* it was counted for AdamW */
             adapter->checkpoint_bytes +=
                 (MEASURED_STATE_FLOATS - ADAMW_STATE_FLOATS) * sizeof(float) * adapter->parameters;
-        if (!adapter->has_warmup)
+        if (job->previous && i < job->previous->adapter_count) /* an extension leaves it */
+            adapter->warmup = job->previous->adapters[i].warmup;
+        else if (!adapter->has_warmup)
             adapter->warmup = warmup_for(plan, steps);
         plan->steps = size_max(plan->steps, steps);
     }
-    plan->warmup = warmup_for(plan, plan->steps);
+    plan->warmup = job->previous ? job->previous->layout.warmup : warmup_for(plan, plan->steps);
     return STATUS_OK;
 }
 

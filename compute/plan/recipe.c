@@ -68,7 +68,7 @@ int recipe_count_steps(const struct job *job, const struct job_adapter *adapter,
     struct token_file data;
     TRY(token_file_open(path, &data));
     struct schedule schedule;
-    schedule_open(&schedule, &data, batch_tokens, adapter->seed, !job->settings.no_shuffle);
+    schedule_open_for(&schedule, job, &data, batch_tokens, adapter->seed);
     *steps = schedule_steps_for(&schedule, size_max(1, job->settings.epochs));
     schedule_close(&schedule);
     token_file_close(&data);

@@ -198,8 +198,9 @@ struct scratch_bill demand_scratch(const struct workload *work, const struct job
         store(&bill, &held, activation_bytes(work, layout, layer) + (is_routed ? routes : 0));
         held -= dropped_bytes(work, layout, layer);
         const struct attention_block *kind = attention_block_of(shape, layer);
-        const size_t state = kind->state_floats ? kind->state_floats(shape) + 2 * shape->kda_heads
-                                                : layout->longest * (kind->key_floats(shape) + 2);
+        const size_t state = kind->state_floats
+                                 ? STATE_SLOTS * (kind->state_floats(shape) + 2 * shape->kda_heads)
+                                 : layout->longest * (kind->key_floats(shape) + 2);
         store(&bill, &held, (double)(work->generated_sequences * state * sizeof(float)));
         passing = fmax(passing, past_bytes(work, layout, layer, true) +
                                     2 * past_bytes(work, layout, layer, false));

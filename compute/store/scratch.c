@@ -41,6 +41,7 @@ static const struct {
     [SHEET_STATE_GRADIENT] = {"state-gradient", false},
     [SHEET_GROUP_GRADIENT] = {"group-gradient", false},
     [SHEET_REFERENCE] = {"scores", false},
+    [SHEET_OUTCOME] = {"outcome", false},
 };
 
 size_t scratch_row_bytes(enum sheet sheet, size_t width, bool bf16_activations)

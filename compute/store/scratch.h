@@ -27,6 +27,7 @@ enum sheet {
     SHEET_STATE_GRADIENT, /* by layer */
     SHEET_GROUP_GRADIENT, /* by adapter: a row for each group of experts, between rounds */
     SHEET_REFERENCE,      /* see references.h */
+    SHEET_OUTCOME,        /* see compute/store/outcomes.h */
     SHEET_KINDS,
 };
 

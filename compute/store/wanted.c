@@ -16,8 +16,7 @@ static void note_trained_rows(const struct search *search, const struct job_adap
 {
     const struct job *job = search->job;
     struct schedule schedule;
-    schedule_open(&schedule, data, job->layout.batch_tokens, adapter->seed,
-                  !job->settings.no_shuffle);
+    schedule_open_for(&schedule, job, data, job->layout.batch_tokens, adapter->seed);
     schedule_seek(&schedule, search->steps_done);
     /* The epoch after this one is whole, so there is nothing new beyond it. */
     const size_t last_epoch = schedule.epoch + 1;

@@ -43,6 +43,7 @@ static int open_scratch(struct engine *engine)
     engine->scratch.bf16_activations = text_equal(job->layout.activations, "bf16");
     if (job->layout.scratch_bytes > CACHED_BYTES)
         engine->scratch.lookahead_rows = engine->layout.attention_tokens;
+    TRY(scratch_open(&engine->outcomes, job->scratch, run_part_name(SCRATCH_OUTCOMES)));
     cache_open(&engine->cache, &job->layout.cache, &job->shape, engine->scratch.bf16_activations);
     engine->cache.files.lookahead_rows = engine->scratch.lookahead_rows;
     if (job_trains(job) && job_has_loss(job, loss_has_reference))
@@ -118,6 +119,7 @@ static void engine_close(struct engine *engine)
     bus_close(&engine->reader);
     scratch_close(&engine->scratch);
     scratch_close(&engine->recall);
+    scratch_close(&engine->outcomes);
     cache_close(&engine->cache);
     references_close(&engine->references);
     workspace_close(&engine->workspace);

@@ -33,6 +33,7 @@ struct engine {
     struct exchange exchange;
     struct scratch scratch;
     struct scratch recall; /* attention's own: see pasts.h */
+    struct scratch outcomes;
     struct cache cache;
     struct references references;
     struct workspace workspace;

@@ -64,14 +64,27 @@ bool pasts_admit(struct pasts *self, bool backward)
     return true;
 }
 
+/* Before the piece, or after it. Under its position as the salt, a state that a power cut has left
+   stale reads as lost. */
+static size_t select_generated_state(struct engine *engine, const struct piece *piece,
+                                     bool is_after)
+{
+    const struct sequence *sequence = &engine->batch.sequences[piece->sequence];
+    const size_t position = piece->past + (is_after ? piece->count : 0);
+    engine->recall.salt = position;
+    return sequence->row * STATE_SLOTS +
+           (position == sequence->past ? sequence->slots.from : sequence->slots.to);
+}
+
 /* The state after the piece, or its gradient. A file has a row for each head. */
 static int move_state(const struct pasts *self, __typeof__(scratch_read) *move, enum sheet sheet,
                       const struct piece *piece, float *floats)
 {
     struct engine *engine = self->engine;
     const size_t heads = engine->shape.kda_heads,
-                 number =
-                     generates(self) ? engine->batch.sequences[piece->sequence].row : piece->carry;
+                 number = generates(self)
+                              ? select_generated_state(engine, piece, move == scratch_write)
+                              : piece->carry;
     return move(sheet == SHEET_STATE && !generates(self) ? &engine->scratch : &engine->recall,
                 sheet, self->layer, number * heads,
                 rows_of(floats, heads, self->states.width / heads));
@@ -199,13 +212,12 @@ struct key_store pasts_store(struct pasts *self)
 int pasts_end(const struct pasts *self)
 {
     struct scratch *recall = &self->engine->recall;
-    if (!recall->open.count)
+    recall->salt = 0;
+    if (!recall->open.count || generates(self)) /* the layer's commit settles what is to last */
         return STATUS_OK;
     TRY(scratch_settle(recall, false));
-    if (!generates(self)) {
-        scratch_retire(recall, SHEET_STATE, self->layer);
-        scratch_retire(recall, SHEET_STATE_GRADIENT, self->layer);
-        scratch_purge(recall);
-    }
+    scratch_retire(recall, SHEET_STATE, self->layer);
+    scratch_retire(recall, SHEET_STATE_GRADIENT, self->layer);
+    scratch_purge(recall);
     return STATUS_OK;
 }

@@ -11,6 +11,13 @@ struct loss_total {
     uint64_t labels, correct;
 };
 
+static inline void loss_total_add(struct loss_total *total, struct loss_total part)
+{
+    total->loss += part.loss;
+    total->labels += part.labels;
+    total->correct += part.correct;
+}
+
 struct resume_point {
     uint64_t serial;
     uint64_t step;

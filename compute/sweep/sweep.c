@@ -11,7 +11,6 @@
 
 #include <math.h>
 
-/* A layer that took less is cheaper to redo, or its step, than to sync. */
 static const double DURABLE_SECONDS = 1;
 /* For the progress bar, beside a layer's forward. */
 static const double HEAD_EFFORT = 0.5, BACKWARD_EFFORT = 1.6;
@@ -105,11 +104,21 @@ int sweep_position(struct engine *engine, size_t position)
     return position < engine->shape.layers ? forward(engine, layer) : backward(engine, layer);
 }
 
+bool sweep_is_worth_syncing(double seconds)
+{
+    return seconds > DURABLE_SECONDS;
+}
+
 int sweep_commit(struct engine *engine, double seconds)
 {
-    const bool durable = engine->resumable && seconds > DURABLE_SECONDS;
+    const bool durable = engine->resumable && sweep_is_worth_syncing(seconds);
     TRY(scratch_settle(&engine->scratch, durable));
-    if (engine->resumable)
+    if (engine->recall.open.count)
+        TRY(scratch_settle(&engine->recall, durable));
+    /* In a series, what the head has found is only in memory until its outcome is stored. */
+    const bool awaits_outcome =
+        engine->job->keeps_work && engine->resume_point.position > engine->shape.layers;
+    if (engine->resumable && !awaits_outcome)
         TRY(resume_point_save(&engine->resume_point, &engine->scratch, durable));
     scratch_purge(&engine->scratch);
     profile_charge(ACTIVITY_COMMIT);
@@ -171,7 +180,8 @@ static int run_position(struct engine *engine, size_t position)
     TRY(bus_send(&engine->stage->tracer, EVENT(LAYER, .layer = &done)));
     /* A layer that the resume point has passed is never sent again, so its trace must be on disk.
      */
-    if (engine->resumable && engine->job->settings.trace)
+    const bool is_recorded = engine->job->settings.trace || engine->job->kind == JOB_TRACE;
+    if (engine->resumable && is_recorded && done.phase != LAZYLORA__PHASE__PHASE_HEAD)
         TRY(announce_flush(engine->stage));
     if (done.phase == LAZYLORA__PHASE__PHASE_HEAD && engine->after_head)
         TRY(engine->after_head(engine->context));

@@ -11,6 +11,8 @@ int sweep_once(struct engine *engine, size_t step);
 
 /* One layer or the head, with its weights already planned. Leaves the resume point alone. */
 int sweep_position(struct engine *engine, size_t position);
+/* What took less time is cheaper to redo than to sync. */
+bool sweep_is_worth_syncing(double seconds);
 /* Ends the transaction of a position that took `seconds`. */
 int sweep_commit(struct engine *engine, double seconds);
 

@@ -1,6 +1,7 @@
 #include "optim/serve/adapter_state.h"
 #include "optim/store/publish.h"
 #include "proto/formats/adapter_seal.h"
+#include "proto/run/checkpoints.h"
 #include "proto/util/alloc.h"
 
 /* It may have been edited on purpose, so it is not replaced. */
@@ -20,7 +21,9 @@ static int restore_adapter(const struct job *job, size_t index)
     adapter_state_init(&state, job, index, update_rule_of(job));
     if (publish_is_present(state.home))
         return check_intact(state.home);
-    if (adapter_state_open_step(&state, job->layout.steps, false) != STATUS_OK ||
+    AUTO_FREE char *stalled = run_path(job->folder, RUN_STALLED);
+    const size_t last = file_exists(stalled) ? checkpoints_newest(job->folder) : job->layout.steps;
+    if (adapter_state_open_step(&state, last, false) != STATUS_OK ||
         publish_newest(&state.current, state.home) != STATUS_OK)
         return FAIL("%s/adapter is missing, and the last checkpoint cannot restore it: %s",
                     state.home, error_message());

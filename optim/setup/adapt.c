@@ -193,11 +193,12 @@ static int check_decay(const struct settings *settings)
 }
 
 /* An adapter is measured as its run trained it: by that loss and beta, against that reference. */
-static void follow_run(struct job *job, const char *adapter, struct job_adapter *record)
+static void follow_run(struct job *job, const char *folder, const char *adapter,
+                       struct job_adapter *record)
 {
     AUTO_JOB struct job run = {0};
     AUTO_FREE char *path = realpath(adapter, NULL);
-    if (!path || job_open(job->settings.adapter_run, &run) != STATUS_OK)
+    if (!path || !path_lies_within(path, folder) || job_open(folder, &run) != STATUS_OK)
         return; /* the check for overlap warns of it */
     for (size_t i = 0; i < run.adapter_count; i++) {
         const struct job_adapter *trained = &run.adapters[i];
@@ -228,8 +229,8 @@ static int add_adapter(struct job *job, const struct settings *settings, struct 
     else
         TRY(choose_new(settings, &adapter, record));
     describe(&adapter, settings, record);
-    if (job->kind == JOB_EVAL && job->settings.adapter_run)
-        follow_run(job, settings->adapter, record);
+    for (size_t i = 0; job->kind == JOB_EVAL && i < settings->adapter_runs.count; i++)
+        follow_run(job, settings->adapter_runs.at[i], settings->adapter, record);
     job_add_adapter(job, record);
     return STATUS_OK;
 }
@@ -268,8 +269,14 @@ int adapt_job(struct job *job)
     job->adapter_count = job->run_adapter_count = 0;
     for (size_t i = 0; i < variants.count; i++)
         TRY(add_variant(job, variants.at[i]));
+    for (size_t i = 0; i < job->settings.adapters.count; i++) {
+        struct settings own = job->settings;
+        own.adapter = own.adapters.at[i];
+        TRY(add_adapter(job, &own, &(struct job_adapter){0}));
+    }
     const bool needs_one =
         job_would_train(job) || job->kind == JOB_GRADCHECK || job->settings.adapter;
-    return needs_one && !variants.count ? add_adapter(job, &job->settings, &(struct job_adapter){0})
-                                        : STATUS_OK;
+    return needs_one && !job->adapter_count
+               ? add_adapter(job, &job->settings, &(struct job_adapter){0})
+               : STATUS_OK;
 }

@@ -1,3 +1,4 @@
+#include "pipelines/configure/kept_work.h"
 #include "proto/cli/flag_set.h"
 #include "proto/run/job.h"
 #include "proto/util/alloc.h"
@@ -35,6 +36,10 @@ static int print(struct job *job)
         assign("SETTING", flag->spec.key, flag->spec.member >= MEMBER_TEXTS,
                flag_value(flag, &job->settings));
     assign("JOB", "scratch", false, json_string(job->scratch));
+    AUTO_FREE char *kept = kept_work_place(job);
+    assign("JOB", "kept_work", false, json_string(kept));
+    assign("JOB", "extends", false, json_boolean(job->extends));
+    assign("JOB", "has_layout", false, json_boolean(job_has_layout(job)));
     assign("JOB", "goes_on", false, json_boolean(job->previous));
     assign("JOB", "from_folder", false, json_boolean(job->from_folder));
     assign("JOB", "rows", false, json_integer((json_int_t)job_dataset_or_blank(job, 0).rows));

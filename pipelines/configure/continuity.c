@@ -1,5 +1,6 @@
 #include "pipelines/configure/continuity.h"
 
+#include "pipelines/configure/extension.h"
 #include "pipelines/configure/scratch_place.h"
 #include "pipelines/configure/trust.h"
 #include "proto/run/ownership.h"
@@ -25,9 +26,10 @@ static int refuse_change(const struct settings *settings, const char *difference
     return refuse_with_remedy(settings, difference, "Go on with it unchanged");
 }
 
-int continuity_check_settings(const struct job *draft)
+int continuity_check_settings(struct job *draft)
 {
-    const struct settings *before = &draft->previous->settings, *settings = &draft->settings;
+    const struct settings extended = extension_settle(draft);
+    const struct settings *before = &extended, *settings = &draft->settings;
     /* Which adapter it is, its fingerprint says; a new one has none. */
     if (!before->adapter != !settings->adapter)
         return refuse_change(settings, before->adapter
@@ -89,9 +91,11 @@ static int publish(const struct job *draft, const char *data, const char *record
             return FAIL("cannot move %s to %s: %m", from, to);
     }
     TRY(folder_sync(data));
+    if (draft->previous)
+        TRY(extension_reopen(draft, scratch));
     struct job run = *draft;
     run.previous = NULL;
-    run.from_folder = false;
+    run.from_folder = run.extends = false;
     run.earlier_scratch = NULL;
     run.scratch = scratch;
     run.signature = trust_signature(&run);
@@ -109,6 +113,7 @@ int continuity_commit(struct job *draft)
         TRY(check_fingerprints(draft, draft->previous));
     if (!job_has_layout(draft))
         return STATUS_OK;
+    TRY(extension_check(draft));
 
     AUTO_FREE char *data = run_path(run, RUN_DATA), *record = run_path(run, RUN_RECORD);
     const int status = publish(draft, data, record);

@@ -3,7 +3,7 @@
 
 #include "proto/run/job.h"
 
-int continuity_check_settings(const struct job *draft);
+int continuity_check_settings(struct job *draft);
 /* Checks a prepared draft's fingerprints, then makes it the run's own run.json and data.
    The draft of a finished run has no layout, and is only checked. */
 int continuity_commit(struct job *draft);

@@ -3,6 +3,7 @@
 #include "pipelines/configure/agreement.h"
 #include "pipelines/configure/commands.h"
 #include "pipelines/configure/continuity.h"
+#include "pipelines/configure/kept_work.h"
 #include "pipelines/configure/outputs.h"
 #include "pipelines/configure/rules.h"
 #include "pipelines/configure/scratch_place.h"
@@ -49,6 +50,10 @@ static struct settings resumed_settings(struct settings settings, const struct s
         settings.threads = 0;
     if (typed->given.cache)
         settings.no_cache = false;
+    if (typed->given.steps || typed->given.epochs) { /* either takes the other's place */
+        settings.steps = settings.epochs = 0;
+        settings.given.steps = settings.given.epochs = false;
+    }
     const bool began_with_threads = settings.given.threads;
     settings_overlay(typed, &settings);
     settings.given.threads = began_with_threads; /* else they follow the machine again next time */
@@ -125,6 +130,8 @@ int draft_from_arguments(int argc, char **argv, struct job *draft)
         TRY(continuity_check_settings(draft));
     AUTO_FREE char *scratch = draft_scratch(draft);
     draft->scratch = intern_text(scratch);
-    return g_utf8_validate(scratch, -1, NULL) ? STATUS_OK
-                                              : REFUSE("TMPDIR is not UTF-8; give --scratch");
+    if (!g_utf8_validate(scratch, -1, NULL))
+        return REFUSE("TMPDIR is not UTF-8; give --scratch");
+    kept_work_lend_date(draft);
+    return STATUS_OK;
 }

@@ -88,7 +88,8 @@ static int check_traces(const struct settings *settings)
 int outputs_check(struct job *draft)
 {
     struct settings *settings = &draft->settings;
-    TRY(check_folder(settings, "run", settings->run));
+    if (draft->kind != JOB_GENERATE) /* which only reads it */
+        TRY(check_folder(settings, "run", settings->run));
     TRY(check_folder(settings, "scratch", settings->scratch));
     TRY(check_folder(settings, "cache", settings->cache));
     if (draft->kind == JOB_TRACE)

@@ -1,5 +1,6 @@
 #include "pipelines/configure/rules.h"
 
+#include "pipelines/configure/from_run.h"
 #include "pipelines/configure/snapshots.h"
 #include "pipelines/evaluate/protocol.h"
 #include "proto/cluster/shares.h"
@@ -17,63 +18,8 @@ enum {
     FILE_LIMIT = 4096,
     TOKENS_FOR_A_COSINE = 512,
     STAND_IN_RANK = 4,
-    ADAPTER_DEPTH = 3 /* RUN/variants/NAME/adapter */
+    CONVERSATION_ANSWER_TOKENS = 1024,
 };
-
-static const char *as_typed(int argc, char **argv, const char *path)
-{
-    for (int i = 1; i < argc; i++) {
-        const char *word = argv[i] + (strncmp(argv[i], "--data=", 7) == 0 ? 7 : 0);
-        AUTO_FREE char *absolute = path_absolute(word);
-        if (text_equal(absolute, path))
-            return word;
-    }
-    return path;
-}
-
-static bool holds(const char *folder, enum run_part part)
-{
-    AUTO_FREE char *path = run_path(folder, part);
-    return file_exists(path);
-}
-
-/* Its checkpoints may have been removed to make room. */
-static bool is_run(const char *folder)
-{
-    return holds(folder, RUN_RECORD) && (holds(folder, RUN_CHECKPOINTS) ||
-                                         holds(folder, RUN_ADAPTER) || holds(folder, RUN_VARIANTS));
-}
-
-/* The run that an adapter's folder is, or lies in, if any. The caller frees. */
-static char *run_around(const char *adapter)
-{
-    AUTO_FREE char *folder = adapter ? realpath(adapter, NULL) : NULL;
-    for (int depth = 0; folder && depth <= ADAPTER_DEPTH && strchr(folder, '/'); depth++) {
-        if (is_run(folder))
-            return text_printf("%s", folder);
-        *strrchr(folder, '/') = '\0';
-    }
-    return NULL;
-}
-
-static int find_run(struct settings *settings)
-{
-    const char *run = settings->run, *adapter = settings->adapter;
-    AUTO_FREE char *home = run_around(adapter);
-    if (run && !is_run(run))
-        return REFUSE("%s is not a run that has trained; check --run", run);
-    if (run && home && !path_lies_within(home, run))
-        return REFUSE("--adapter %s belongs to the run %s, and would be credited to %s; leave out "
-                      "--run",
-                      adapter, home, run);
-    settings->adapter_run = intern_text(run ? run : home);
-    if (run && !adapter) {
-        /* Given the run itself, the adapter's reader says why it has none. */
-        AUTO_FREE char *own = run_path(run, RUN_ADAPTER);
-        settings->adapter = intern_text(file_exists(own) ? own : run);
-    }
-    return STATUS_OK;
-}
 
 static int check_against_run(const struct job *draft)
 {
@@ -112,29 +58,66 @@ static int follow_protocol(struct job *draft)
 static int settle_eval(const struct command_line *line, struct job *draft)
 {
     struct settings *settings = &draft->settings;
-    TRY(find_run(settings));
+    TRY(from_run_take_adapters(line, settings));
+    if (settings->protocol && settings->adapters.count > 1)
+        return REFUSE(
+            "a protocol judges one adapter, and there are %zu; choose one with --adapter, "
+            "such as %s",
+            settings->adapters.count, settings->adapter);
     if (settings->protocol) {
         TRY(protocol_load(settings->protocol, &draft->protocol));
         return follow_protocol(draft);
     }
+    if (!settings->data.count)
+        TRY(from_run_take_held_out(settings));
     const struct text_list paths = settings->data;
-    if (!paths.count)
-        return REFUSE("--data FILE or --protocol FILE is required; see 'lazylora eval --help'");
+    if (!paths.count) {
+        settings->names = intern_texts((const char *[]){"rows set aside"}, 1);
+        return STATUS_OK;
+    }
     if (paths.count > FILE_LIMIT)
         return REFUSE("there are over %d files; join some of them", FILE_LIMIT);
     AUTO_FREE const char **names = allocate(paths.count, sizeof *names);
     for (size_t i = 0; i < paths.count; i++)
-        names[i] = as_typed(line->argc, line->argv, paths.at[i]);
+        names[i] = path_as_typed(line, paths.at[i]);
     settings->names = intern_texts(names, paths.count);
     return STATUS_OK;
 }
 
-static int settle_generate(const struct settings *settings)
+static int settle_prompts(struct settings *settings)
 {
+    const int sources = settings->given.prompt_ids + settings->given.prompt +
+                        settings->given.prompt_file + settings->given.data;
+    settings->converses = settings->chat && !sources;
+    if (sources != 1 && !settings->converses)
+        return REFUSE(
+            "give one of --prompt, --prompt-ids, --prompt-file and --data, or --chat alone "
+            "for a conversation; see 'lazylora generate --help'");
+    if (settings->rows && !settings->given.data)
+        return REFUSE("--rows counts the rows of a dataset; add --data FILE");
+    if (settings->given.data && settings->given.system)
+        return REFUSE("the rows of --data have their own system messages; leave out --system");
+    settings->chat |= settings->given.data;
+    if (!settings->converses)
+        return settings->context
+                   ? REFUSE("--context belongs to a conversation; give --chat and no prompt")
+                   : STATUS_OK;
+    if (settings->compare)
+        return REFUSE(
+            "a conversation goes on from one answer; leave out --compare, or give --prompt");
+    if (!settings->given.max_tokens)
+        settings->max_tokens = CONVERSATION_ANSWER_TOKENS;
+    return STATUS_OK;
+}
+
+static int settle_generate(const struct command_line *line, struct settings *settings)
+{
+    TRY(from_run_take_adapters(line, settings));
+    if (settings->adapters.count > 1)
+        return REFUSE("%s has %zu variants; choose one, as in --adapter %s", settings->run,
+                      settings->adapters.count, settings->adapter);
+    TRY(settle_prompts(settings));
     const bool has_ids = settings->given.prompt_ids;
-    if (has_ids + settings->given.prompt + settings->given.prompt_file != 1)
-        return REFUSE("give one of --prompt, --prompt-ids and --prompt-file; see 'lazylora "
-                      "generate --help'");
     if (settings->chat && has_ids)
         return REFUSE("--chat puts text into the chat format, and ids are used as they are; leave "
                       "it out, or give --prompt");
@@ -246,8 +229,6 @@ static int settle_lengths(enum job_kind kind, struct settings *settings)
             length, batch);
     if (settings->group_by && settings->each_row)
         return REFUSE("--group-by and --each-row both say what a trace holds; give one");
-    if (settings->eval_every && !settings->eval_data.count)
-        return REFUSE("--eval-every has nothing to measure; add --eval-data FILE");
     if (!length && kind != JOB_DUMP)
         settings->max_length = batch ? size_min(batch, DEFAULT_MAX_LENGTH) : DEFAULT_MAX_LENGTH;
     return STATUS_OK;
@@ -293,13 +274,36 @@ static int settle_model(struct settings *settings, const struct job *previous)
     return snapshots_pin(settings, maker.settings.model);
 }
 
-/* Leaving out a flag must not cost checkpoints. */
+/* Leaving out a flag must not cost checkpoints, or days. */
 static void keep_retention(const struct settings *stored, struct settings *settings)
 {
     if (!settings->given.keep)
         settings->keep = stored->keep;
     if (!settings->given.save_every)
         settings->save_every = stored->save_every;
+    if (!settings->given.patience)
+        settings->patience = stored->patience;
+}
+
+static int settle_held_out(struct job *draft)
+{
+    const struct settings *settings = &draft->settings;
+    const struct job *run = draft->previous;
+    if (settings->hold_out && settings->eval_data.count)
+        return REFUSE("--hold-out and --eval-data both say what to measure; give one");
+    const bool may_have_rows = settings->eval_data.count || settings->hold_out ||
+                               (settings->patience && !settings->given.hold_out);
+    if (!run && !may_have_rows && (settings->eval_every || settings->patience))
+        return REFUSE("--%s has nothing to measure; add --eval-data FILE or --hold-out N",
+                      settings->eval_every ? "eval-every" : "patience");
+    if (!run)
+        return STATUS_OK;
+    draft->rows_set_aside = run->rows_set_aside;
+    draft->measure_every = run->measure_every;
+    if (settings->patience && !job_measures_every(run))
+        return REFUSE("--patience needs a held-out loss on the way, and this run began without "
+                      "--eval-every; leave it out");
+    return STATUS_OK;
 }
 
 int rules_apply(const struct command_line *line, struct job *draft)
@@ -314,10 +318,11 @@ int rules_apply(const struct command_line *line, struct job *draft)
     if (draft->kind == JOB_BENCH)
         TRY(settle_bench(settings));
     if (draft->kind == JOB_GENERATE)
-        TRY(settle_generate(settings));
+        TRY(settle_generate(line, settings));
     TRY(draft->kind == JOB_EVAL ? settle_eval(line, draft) : settle_protocol(&line->typed, draft));
     TRY(settle_model(settings, draft->previous));
     TRY(settle_lengths(draft->kind, settings));
+    TRY(settle_held_out(draft));
     TRY(check_device(&line->typed, settings));
     TRY(check_precision(draft->kind, &line->typed, settings));
     return check_shares(settings, draft->previous || !job_trains(draft));

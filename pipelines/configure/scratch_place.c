@@ -10,8 +10,9 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-static const enum run_part PARTS[] = {SCRATCH_SWEEP,     SCRATCH_FILL,      SCRATCH_RECALL,
-                                      SCRATCH_REFERENCE, SCRATCH_GRADIENTS, SCRATCH_OWN_GRADIENTS};
+static const enum run_part PARTS[] = {SCRATCH_SWEEP,        SCRATCH_FILL,     SCRATCH_RECALL,
+                                      SCRATCH_REFERENCE,    SCRATCH_OUTCOMES, SCRATCH_GRADIENTS,
+                                      SCRATCH_OWN_GRADIENTS};
 
 char *scratch_place(const struct job *job)
 {
@@ -46,12 +47,18 @@ char *scratch_earlier_place(const struct job *record, const char *run)
     return is_own && !is_of_original(record, run) ? text_printf("%s", named) : NULL;
 }
 
-int scratch_remove(const char *folder)
+int scratch_empty(const char *folder)
 {
     for (size_t i = 0; i < COUNT_OF(PARTS); i++) {
         AUTO_FREE char *part = run_path(folder, PARTS[i]);
         TRY(folder_remove(part));
     }
+    return STATUS_OK;
+}
+
+int scratch_remove(const char *folder)
+{
+    TRY(scratch_empty(folder));
     rmdir(folder);
     return STATUS_OK;
 }

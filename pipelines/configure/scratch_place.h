@@ -14,3 +14,5 @@ char *scratch_earlier_place(const struct job *record, const char *run);
 int scratch_move(const char *from, const char *to);
 /* Removes what the stages put there, and then the folder if that is all. */
 int scratch_remove(const char *folder);
+/* As scratch_remove(), but the folder stays. */
+int scratch_empty(const char *folder);

@@ -13,27 +13,69 @@
 #include <time.h>
 #include <unistd.h>
 
+static json_t *or_null(json_t *value)
+{
+    return value ? value : json_null();
+}
+
+/* Contender 0 is the base, and has a line of its own only if it is alone. */
+static void add_contender(const struct job *job, const json_t *contenders, size_t index,
+                          json_t *line)
+{
+    const json_t *own = index ? json_array_get(contenders, index) : NULL,
+                 *differences = json_object_get(own, "differences");
+    json_object_set(line, "base", json_object_get(json_array_get(contenders, 0), "measures"));
+    json_object_set(line, "adapter", or_null(json_object_get(own, "measures")));
+    json_object_set(line, "difference", or_null(json_array_get(differences, 0)));
+    json_object_update_new(line, json_pack("{s:s?, s:s?}", "adapter_path",
+                                           index ? job->adapters[index - 1].source : NULL,
+                                           "adapter_fingerprint",
+                                           index ? job->adapters[index - 1].fingerprint : NULL));
+    const struct text_list names = job->settings.adapter_names;
+    if (names.count < 2)
+        return;
+    json_t *against = json_object();
+    for (size_t other = 1; other <= names.count; other++)
+        if (other != index)
+            json_object_set(against, names.at[other - 1], json_array_get(differences, other));
+    json_object_update_new(
+        line, json_pack("{s:s, s:o}", "name", names.at[index - 1], "against", against));
+}
+
+static json_t *describe_line(const struct job *job, const json_t *measured, size_t file,
+                             size_t contender)
+{
+    const struct job_dataset *facts = &job->datasets[file];
+    json_t *result = json_array_get(json_object_get(measured, "files"), file);
+    json_t *line = json_pack("{s:s}", "file", job->settings.names.at[file]);
+    json_object_update(line, result);
+    json_object_del(line, "contenders");
+    add_contender(job, json_object_get(result, "contenders"), contender, line);
+    json_object_set_new(line, "fingerprint", or_null(json_string(facts->fingerprint)));
+    field_set_size(line, "rows_cut", facts->rows_cut);
+    field_set_size(line, "rows_dropped", facts->rows_dropped);
+    field_set_size(line, "rows_skipped", facts->rows_skipped);
+    json_object_set_new(line, "reached_max_tokens", json_boolean(facts->reached_max_tokens));
+    if (facts->share_in_training.is_known)
+        field_set_real(line, "share_in_training", facts->share_in_training.value);
+    json_object_set(line, "sweeps", json_object_get(measured, "sweeps"));
+    json_object_set(line, "bytes_read", json_object_get(measured, "bytes_read"));
+    return line;
+}
+
+/* Each file's lines follow one another. */
+static size_t lines_per_file(const struct job *job)
+{
+    return size_max(1, job_compared_models(job) - 1);
+}
+
 static json_t *file_lines(const struct job *job, const json_t *measured)
 {
-    const char *adapter = job->adapter_count ? job->adapters[0].fingerprint : NULL;
+    const size_t first = job_compared_models(job) > 1;
     json_t *lines = json_array();
-    for (size_t i = 0; i < size_min(job->dataset_count, job->settings.names.count); i++) {
-        const struct job_dataset *facts = &job->datasets[i];
-        json_t *line = json_pack("{s:s}", "file", job->settings.names.at[i]);
-        json_object_update(line, json_array_get(json_object_get(measured, "files"), i));
-        json_object_update_new(line, json_pack("{s:s?, s:s?, s:s?}", "adapter_path",
-                                               job->settings.adapter, "adapter_fingerprint",
-                                               adapter, "fingerprint", facts->fingerprint));
-        field_set_size(line, "rows_cut", facts->rows_cut);
-        field_set_size(line, "rows_dropped", facts->rows_dropped);
-        field_set_size(line, "rows_skipped", facts->rows_skipped);
-        json_object_set_new(line, "reached_max_tokens", json_boolean(facts->reached_max_tokens));
-        if (facts->share_in_training.is_known)
-            field_set_real(line, "share_in_training", facts->share_in_training.value);
-        json_object_set(line, "sweeps", json_object_get(measured, "sweeps"));
-        json_object_set(line, "bytes_read", json_object_get(measured, "bytes_read"));
-        json_array_append_new(lines, line);
-    }
+    for (size_t file = 0; file < size_min(job->dataset_count, job->settings.names.count); file++)
+        for (size_t i = 0; i < lines_per_file(job); i++)
+            json_array_append_new(lines, describe_line(job, measured, file, first + i));
     return lines;
 }
 
@@ -73,7 +115,17 @@ static void print_model(const json_t *line, const char *model)
                100 * field_real(preferences, "reward_accuracy"));
 }
 
-static void print_file(const json_t *line)
+static void print_difference(const char *title, const json_t *difference)
+{
+    double low = 0, high = 0;
+    printf("  %-8s  loss %+.4f", title, field_real(difference, "loss"));
+    if (json_unpack(json_object_get(difference, "loss_interval"), "[F, F]", &low, &high) == 0)
+        printf(", 95%% interval %+.4f to %+.4f\n", low, high);
+    else
+        puts(", from too few tokens for an interval");
+}
+
+static void print_base(const json_t *line)
 {
     output_printf(stdout, "%s: %zu tokens with loss\n", field_text(line, "file"),
                   field_size(line, "label_tokens"));
@@ -84,30 +136,49 @@ static void print_file(const json_t *line)
         printf("  %.3g%% of it is in the training data, which flatters the adapter\n",
                100 * field_real(line, "share_in_training"));
     print_model(line, "base");
-    const json_t *difference = json_object_get(line, "difference");
-    if (!json_is_object(difference))
-        return;
-    print_model(line, "adapter");
-    double low = 0, high = 0;
-    printf("  %-8s  loss %+.4f", "change", field_real(difference, "loss"));
-    if (json_unpack(json_object_get(difference, "loss_interval"), "[F, F]", &low, &high) == 0)
-        printf(", 95%% interval %+.4f to %+.4f\n", low, high);
-    else
-        puts(", from too few tokens for an interval");
 }
 
-static void print_lines(const json_t *lines, bool as_json)
+static double adapted_loss(const json_t *line)
+{
+    return field_real(json_object_get(line, "adapter"), "loss");
+}
+
+/* Of the `count` lines from `first`. */
+static void print_file(const json_t *lines, size_t first, size_t count)
+{
+    const json_t *best = json_array_get(lines, first);
+    print_base(best);
+    for (size_t i = first; i < first + count; i++)
+        if (adapted_loss(json_array_get(lines, i)) < adapted_loss(best))
+            best = json_array_get(lines, i);
+    for (size_t i = first; i < first + count; i++) {
+        const json_t *line = json_array_get(lines, i),
+                     *difference = json_object_get(line, "difference");
+        if (!json_is_object(difference))
+            continue;
+        if (count > 1)
+            output_printf(stdout, " %s%s\n", field_text(line, "name"),
+                          line == best ? ", the best" : "");
+        print_model(line, "adapter");
+        print_difference("change", difference);
+        if (line != best)
+            print_difference("vs best", json_object_get(json_object_get(line, "against"),
+                                                        field_text(best, "name")));
+    }
+}
+
+static void print_lines(const json_t *lines, size_t per_file, bool as_json)
 {
     const char *adapter = field_text(json_array_get(lines, 0), "adapter_path");
-    if (adapter && !as_json)
+    if (adapter && per_file == 1 && !as_json)
         output_printf(stdout, "adapter: %s\n", adapter);
     for (size_t i = 0; i < json_array_size(lines); i++) {
         AUTO_FREE char *json =
             json_dumps(json_array_get(lines, i), JSON_COMPACT | JSON_REAL_PRECISION(12));
         if (as_json)
             puts(json);
-        else
-            print_file(json_array_get(lines, i));
+        else if (i % per_file == 0)
+            print_file(lines, i, per_file);
     }
     fflush(stdout);
 }
@@ -132,9 +203,10 @@ static int pronounce(const json_t *verdicts, FILE *out)
 /* Misses are kept like passes, so that evidence shows every attempt. */
 static int keep_in_run(const struct job *job, const char *run, json_t *lines)
 {
-    const char *measured = job->settings.adapter;
-    if (!adapter_is_of_run(measured, run))
-        return REFUSE("--adapter %s is no copy of an adapter of %s", measured, run);
+    for (size_t i = 0; i < job->adapter_count; i++)
+        if (!adapter_is_of_run(job->adapters[i].source, run))
+            return REFUSE("--adapter %s is no copy of an adapter of %s", job->adapters[i].source,
+                          run);
     char date[32] = "";
     struct tm parts;
     strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", gmtime_r(&(time_t){time(NULL)}, &parts));
@@ -143,8 +215,9 @@ static int keep_in_run(const struct job *job, const char *run, json_t *lines)
     json_auto_t *record = json_pack(
         "{s:i, s:s, s:s, s:s?, s:s?, s:s?, s:o, s:O}", "format", EVALUATION_FORMAT, "version",
         LAZYLORA_VERSION, "time", date, "model_fingerprint", job->model.fingerprint,
-        "adapter_fingerprint", job->adapters[0].fingerprint, "protocol_sha256",
-        job->protocol.sha256, "settings", settings_to_json(&settings, FOR_EVAL), "files", lines);
+        "adapter_fingerprint", job->adapter_count == 1 ? job->adapters[0].fingerprint : NULL,
+        "protocol_sha256", job->protocol.sha256, "settings", settings_to_json(&settings, FOR_EVAL),
+        "files", lines);
     AUTO_FREE char *folder = run_path(run, RUN_EVALUATIONS),
                    *path = text_printf("%s/%s-%.6s.json", folder, date, job->id);
     TRY(folder_create(folder));
@@ -162,6 +235,6 @@ int results_pronounce(struct job *job)
     if (run && keep_in_run(job, run, lines) != STATUS_OK)
         warning("this evaluation is not kept in its run: %s", error_message());
     const bool as_json = job->settings.json || !isatty(STDOUT_FILENO);
-    print_lines(lines, as_json);
+    print_lines(lines, lines_per_file(job), as_json);
     return pronounce(verdicts, as_json ? stderr : stdout);
 }

@@ -3,6 +3,9 @@
 source "$(dirname "$0")/../lib/job.sh"
 
 configure eval "$@"
-prepare_temporary
+prepare_resumable
 run_stages "$folder"
-lazylora-evaluate "$folder"
+status=0
+lazylora-evaluate "$folder" || status=$?
+((status > 128)) || drop_kept_work # a missed protocol is a result too
+exit "$status"

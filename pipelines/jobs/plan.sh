@@ -3,4 +3,6 @@
 source "$(dirname "$0")/../lib/job.sh"
 
 configure plan "$@"
-prepare_temporary
+open_temporary
+examine "$folder"
+budget_run "$folder"

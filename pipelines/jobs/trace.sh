@@ -3,10 +3,11 @@
 source "$(dirname "$0")/../lib/job.sh"
 
 configure trace "$@"
-prepare_temporary
+prepare_resumable
 lock_output "$SETTING_OUT"
 advertise "$SETTING_OUT"
 run_stages "$folder"
+drop_kept_work
 
 read_settings "$folder"
 result=$SETTING_OUT

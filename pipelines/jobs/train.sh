@@ -18,7 +18,7 @@ if has_finished "$folder"; then
     in_foreground lazylora-commit "$folder/draft" # only checks, since the draft has no layout
     report_finished
 else
-    in_foreground lazylora-budget "$folder/draft"
+    budget_run "$folder/draft"
     commit_draft
     run_stages "$folder"
     mark_finished

@@ -8,6 +8,8 @@ source "$lib/host.sh"
 source "$lib/processes.sh"
 # shellcheck source=folders.sh
 source "$lib/folders.sh"
+# shellcheck source=kept.sh
+source "$lib/kept.sh"
 # shellcheck source=machines.sh
 source "$lib/machines.sh"
 
@@ -42,6 +44,15 @@ examine() {
     compare_ranks "$1"
 }
 
+# budget_run FOLDER: only its plan shows that a run is long enough to want held-out rows.
+budget_run() {
+    in_foreground lazylora-budget "$1"
+    read_settings "$1"
+    [[ -z $JOB_HAS_LAYOUT ]] || return 0
+    in_foreground lazylora-set-aside "$1"
+    in_foreground lazylora-budget "$1"
+}
+
 # For a job that leaves only its result: its folder is its scratch.
 open_temporary() {
     folder=$JOB_SCRATCH
@@ -65,6 +76,7 @@ stop() {
 finish() {
     trap '' INT TERM # a second Ctrl-C must not cut this short
     stop_child
+    drop_kept_work_if_none
     tidy_folders
 }
 

@@ -52,9 +52,9 @@ compare_ranks() { [[ -z $relay ]] || in_foreground lazylora-ranks compare "$1"; 
 # has_finished FOLDER: rank 0's folder speaks for all.
 has_finished() {
     local answer=no
-    [[ ! -e $1/finished || ! -e $1/run.json ]] || answer=yes
+    [[ ! -e $1/finished || ! -e $1/run.json || $JOB_EXTENDS ]] || answer=yes
     [[ -z $relay ]] || answer=$(lazylora-ranks first "$answer") || exit
-    [[ $answer == yes ]] || rm -f "$1/finished"
+    [[ $answer == yes || $JOB_EXTENDS ]] || rm -f "$1/finished" # an extension may yet be refused
     [[ $answer == yes ]]
 }
 

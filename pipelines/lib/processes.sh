@@ -5,6 +5,7 @@ SUPERVISOR_KILLED=137 # the service starts the run again
 
 child=        # the pid of the program that the script waits for
 child_signal= # what ends it
+stages_input=/dev/null
 
 # A closed terminal is no reason to stop.
 say() { printable "lazylora: $*" >&2 || true; }
@@ -23,21 +24,21 @@ await_child() {
 
 # in_foreground PROGRAM...: without the job's locks, since a disk may not let it go.
 in_foreground() {
-    setpriv --pdeathsig KILL "$@" <&0 6<&- 8<&- 9<&- &
+    setpriv --pdeathsig KILL "$@" <&0 6<&- 7<&- 8<&- 9<&- &
     await_child "$1" KILL 1
 }
 
 # run_stages FOLDER [FLAG...]: tracer, prefetch, reader, optim and compute, under the supervisor.
 run_stages() {
     advertise "$1"
-    setpriv --pdeathsig KILL lazylora-supervise "$@" 8<&- &
+    setpriv --pdeathsig KILL lazylora-supervise "$@" <"$stages_input" 8<&- &
     await_child lazylora-supervise TERM "$SUPERVISOR_KILLED"
 }
 
 # A program that is stuck in the kernel is given up after five seconds.
 stop_child() {
     [[ $child ]] || return 0
-    sleep 5 6<&- 8<&- 9<&- >/dev/null &
+    sleep 5 6<&- 7<&- 8<&- 9<&- >/dev/null &
     if kill "-$child_signal" "$child"; then wait -n "$child" "$!" || true; fi
     kill -KILL "$!" || true
     wait "$!" || true

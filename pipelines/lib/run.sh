@@ -17,6 +17,7 @@ open_draft() {
         exit 2
     fi
     lazylora-clear "$folder/draft"
+    rm -f "$folder/logs/stop-wanted" # it was meant for the last start
     leftovers+=("$folder/draft")
     mkdir -p "$folder/draft/logs"
     trap 'notify_failure "the run could not be prepared" 1 2; finish' EXIT
@@ -42,7 +43,11 @@ mark_finished() {
 report_finished() {
     trap finish EXIT
     lazylora-clear --scratch "$sockets"
-    say "$folder has finished all its steps; there is nothing to do"
+    if [[ -e $folder/logs/stalled ]]; then
+        say "$folder ended when its held-out loss stopped falling; a larger --patience, or 0, goes on"
+    else
+        say "$folder has finished all its steps; there is nothing to do, unless you give it more --steps or --epochs"
+    fi
     [[ -e $folder/finished ]] || return 0 # a rank may have no copy
     in_foreground lazylora-restore "$folder"
     [[ -z $SETTING_JSON || ${OMPI_COMM_WORLD_RANK:-0} != 0 ]] ||

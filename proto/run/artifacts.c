@@ -200,6 +200,7 @@ static bool is_scratch(const char *path)
 static bool is_temporary(const char *path)
 {
     return matches("lazylora-job." DIGITS "." JOB_ID, name_of(path)) ||
+           matches("lazylora-@(eval|generate|trace)." JOB_ID, name_of(path)) ||
            matches("lazylora-sockets." DIGITS "." THREE_ALNUM THREE_ALNUM "*([[:alnum:]])",
                    name_of(path));
 }

@@ -17,7 +17,7 @@ enum artifact {
     ARTIFACT_TOKENS,    /* a folder of token files */
     ARTIFACT_CACHE,     /* a folder of caches */
     ARTIFACT_SCRATCH,   /* lazylora-run.ID... */
-    ARTIFACT_TEMPORARY, /* lazylora-job.PID.ID or lazylora-sockets.PID.XXXXXX */
+    ARTIFACT_TEMPORARY, /* lazylora-job.PID.ID, lazylora-sockets.PID.XXXXXX or lazylora-eval.ID */
 };
 
 /* A link is never an artifact. */

@@ -263,7 +263,32 @@ size_t job_lowest_adapted_layer(const struct job *job)
 
 size_t job_compared_models(const struct job *job)
 {
-    return (job->kind == JOB_EVAL || job->settings.compare) && job->adapter_count ? 2 : 1;
+    return job->kind == JOB_EVAL || job->settings.compare ? 1 + job->adapter_count : 1;
+}
+
+size_t job_usual_rows_aside(const struct job *job)
+{
+    enum { ONE_IN = 50, FEWEST = 4, MOST = 64, AT_MOST_ONE_IN = 20 };
+    const struct job_dataset data = job_dataset_or_blank(job, 0);
+    const size_t all = data.pairs ? data.pairs : data.rows,
+                 examples = all - size_min(all, data.duplicates + data.rows_without_labels);
+    if (job->dataset_count != 1 || examples / AT_MOST_ONE_IN < FEWEST)
+        return 0;
+    return size_min(MOST, size_max(FEWEST, examples / ONE_IN));
+}
+
+size_t job_measures_every(const struct job *job)
+{
+    return job->settings.eval_every ? job->settings.eval_every : job->measure_every;
+}
+
+size_t job_context_tokens(const struct job *job)
+{
+    enum { USUAL_CONTEXT = 8192 };
+    const size_t made_for = job->model.context_length, top_k = job->shape.index_top_k;
+    const size_t usual = made_for ? size_min(made_for, USUAL_CONTEXT) : USUAL_CONTEXT,
+                 asked = job->settings.context ? job->settings.context : usual;
+    return top_k ? size_min(asked, top_k) : asked;
 }
 
 bool job_has_loss(const struct job *job, bool (*is_so)(enum loss_kind kind))

@@ -25,7 +25,14 @@
     IF_SET(bool, exact_epochs)            /* the last batch takes nothing of another epoch */ \
     IF_SET(bool, strict_fields) \
     ALWAYS(const char *, chat_date)       /* for chat templates, as YYYY-MM-DD */ \
+    IF_SET(size_t, rows_set_aside)        /* of --data, as the held-out data */ \
+    IF_SET(size_t, measure_every)         /* in place of --eval-every */ \
+    /* Of a run that has been extended. */ \
+    ALWAYS(struct size_list, extended_at)    /* the steps that were done each time */ \
+    ALWAYS(struct size_list, earlier_epochs) /* each --epochs that it has had */ \
+    IF_SET(bool, keeps_work)              /* not a run, but its scratch outlives a stop */ \
     /* Only in a draft. */ \
+    IF_SET(bool, extends) \
     IF_SET(bool, from_folder)             /* by `resume` */ \
     ALWAYS(const char *, earlier_scratch)
 // clang-format on
@@ -98,7 +105,7 @@ void job_turn_to_filling(struct job *job);
 bool job_fills_cache(const struct job *job);
 /* The lowest layer that any adapter covers, or the number of layers. */
 size_t job_lowest_adapted_layer(const struct job *job);
-/* 2 if each sequence goes through both the base and the adapter, and otherwise 1. */
+/* The models that each sequence goes through: 1, or the base and each adapter. */
 size_t job_compared_models(const struct job *job);
 /* Whether the loss of any of its datasets is of that sort. */
 bool job_has_loss(const struct job *job, bool (*is_so)(enum loss_kind kind));
@@ -108,6 +115,12 @@ bool job_has_reference_adapter(const struct job *job, size_t adapter);
 bool job_keeps_start(const struct job *job);
 /* For each token of a row, the most that a sweep holds, with the rows that its loss needs. */
 size_t job_loss_copies(const struct job *job);
+/* The examples to set aside where no number is given; 0 if the data cannot spare them. */
+size_t job_usual_rows_aside(const struct job *job);
+/* The steps between two measurements of held-out loss; 0 if there are only the first and last. */
+size_t job_measures_every(const struct job *job);
+/* The most that a conversation may reach. */
+size_t job_context_tokens(const struct job *job);
 /* Where an adapter's metrics, adapter/ and best/ are. The caller frees. */
 char *job_adapter_home(const struct job *job, size_t index);
 /* The token file (proto/formats/tokens.h) of datasets[index]. The caller frees. */

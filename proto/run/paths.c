@@ -21,6 +21,7 @@ static const char *const NAMES[] = {
     [RUN_SOCKETS] = "sockets",
     [RUN_SPOOL] = "routing.spool",
     [RUN_TRACES] = "traces",
+    [RUN_TENSORBOARD] = "tensorboard",
     [RUN_VARIANTS] = "variants",
     [RUN_RANKS] = "ranks",
     [RUN_BEST_RECORD] = "best/best.json",
@@ -30,6 +31,8 @@ static const char *const NAMES[] = {
     [RUN_FAILURE] = "logs/failure.txt",
     [RUN_FAILURES] = "logs/failures.log",
     [RUN_STOPPED] = "logs/stopped",
+    [RUN_STOP_WANTED] = "logs/stop-wanted",
+    [RUN_STALLED] = "logs/stalled",
     [RUN_NOTIFY_LOG] = "logs/notify.log",
     [RUN_GRADIENTS_LOG] = "logs/gradients.jsonl",
     [RUN_TIMELINE_LOG] = "logs/timeline.jsonl",
@@ -44,6 +47,7 @@ static const char *const NAMES[] = {
     [SCRATCH_OWN_GRADIENTS] = "own",
     [SCRATCH_RECALL] = "recall",
     [SCRATCH_REFERENCE] = "reference",
+    [SCRATCH_OUTCOMES] = "outcomes",
     [SCRATCH_EXACT_GRADIENT] = "exact-gradient",
 };
 

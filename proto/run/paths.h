@@ -23,6 +23,7 @@ enum run_part {
     RUN_SOCKETS,     /* sockets, a file that names their folder */
     RUN_SPOOL,       /* routing.spool */
     RUN_TRACES,      /* traces/ */
+    RUN_TENSORBOARD, /* tensorboard/ */
     RUN_VARIANTS,    /* variants/ */
     RUN_TOP_PART_COUNT,
 
@@ -34,6 +35,8 @@ enum run_part {
     RUN_FAILURE,                    /* logs/failure.txt: why the last start ended */
     RUN_FAILURES,                   /* logs/failures.log */
     RUN_STOPPED,                    /* logs/stopped, left by a clean stop */
+    RUN_STOP_WANTED,                /* logs/stop-wanted, left by `lazylora stop` */
+    RUN_STALLED,                    /* logs/stalled: --patience has ended the run */
     RUN_NOTIFY_LOG,                 /* logs/notify.log */
     RUN_GRADIENTS_LOG,              /* logs/gradients.jsonl */
     RUN_TIMELINE_LOG,               /* logs/timeline.jsonl */
@@ -52,6 +55,7 @@ enum run_part {
     SCRATCH_OWN_GRADIENTS, /* own/: this rank's, before they are summed */
     SCRATCH_RECALL,
     SCRATCH_REFERENCE,
+    SCRATCH_OUTCOMES,
     SCRATCH_EXACT_GRADIENT,
 };
 

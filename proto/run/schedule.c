@@ -45,7 +45,8 @@ static void advance(struct schedule *schedule)
         if (++schedule->position < schedule->order_count)
             continue;
         start_epoch(schedule, schedule->epoch + 1);
-        if (schedule->epoch == schedule->epochs)
+        if (schedule->epoch == schedule->epochs ||
+            size_list_has(schedule->earlier_epochs, schedule->epoch))
             return;
     }
 }
@@ -64,6 +65,16 @@ void schedule_open(struct schedule *schedule, const struct token_file *data, siz
         .rows = allocate(size_min(rows, batch_tokens), sizeof(uint32_t)),
     };
     rewind_schedule(schedule);
+}
+
+void schedule_open_for(struct schedule *schedule, const struct job *job,
+                       const struct token_file *data, size_t batch_tokens, uint64_t seed)
+{
+    schedule_open(schedule, data, batch_tokens, seed, !job->settings.no_shuffle);
+    if (!job->exact_epochs)
+        return;
+    schedule->epochs = job->settings.steps ? 0 : size_max(1, job->settings.epochs);
+    schedule->earlier_epochs = job->earlier_epochs;
 }
 
 void schedule_close(struct schedule *schedule)

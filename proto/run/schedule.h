@@ -4,6 +4,7 @@
 #pragma once
 
 #include "proto/formats/tokens.h"
+#include "proto/run/job.h"
 
 struct schedule {
     const struct token_file *data;
@@ -11,6 +12,7 @@ struct schedule {
     uint64_t seed;
     bool shuffle;
     size_t epochs; /* if set after opening, the batch that ends so many takes nothing of the next */
+    struct size_list earlier_epochs; /* likewise, where the run was to end before it was extended */
 
     uint32_t *order; /* this epoch's rows */
     size_t order_count, position, epoch;
@@ -23,6 +25,9 @@ struct schedule {
 /* The data must have a row with a label. */
 void schedule_open(struct schedule *schedule, const struct token_file *data, size_t batch_tokens,
                    uint64_t seed, bool shuffle);
+/* With the job's order, and its ends of epochs. */
+void schedule_open_for(struct schedule *schedule, const struct job *job,
+                       const struct token_file *data, size_t batch_tokens, uint64_t seed);
 void schedule_close(struct schedule *schedule);
 /* Makes rows, row_count and tokens those of `step`, counted from 1. */
 void schedule_seek(struct schedule *schedule, size_t step);

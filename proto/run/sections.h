@@ -68,6 +68,7 @@
     ALWAYS(size_t, rows_empty) \
     ALWAYS(size_t, rows_with_surrogates) \
     IF_SET(size_t, rows_weighted) \
+    IF_SET(bool, is_set_aside)        /* it is rows of the training data */ \
     /* Of preferences. A pair is two rows, but has one length. */ \
     ALWAYS(const char *, loss)        /* NULL for sft */ \
     IF_SET(size_t, pairs) \
@@ -81,6 +82,7 @@
     ALWAYS(json_t *, metadata)        /* each field that is not trained, to a sample of it */ \
     /* Of generate's prompts. */ \
     ALWAYS(json_t *, prompts)         /* as they were given */ \
+    ALWAYS(json_t *, references)      /* the answers that --data has */ \
     ALWAYS(struct size_list, end_token_ids) \
     IF_SET(bool, tokenizer)           /* whether the model has one */
 

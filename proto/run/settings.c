@@ -38,6 +38,16 @@ json_t *dataset_settings_to_json(const struct dataset_settings *settings)
     return object;
 }
 
+json_t *settings_that_shape(const struct settings *settings, unsigned takers)
+{
+    AUTO_FREE struct flag_set *set = flag_set_of(settings_table(), takers);
+    json_t *object = json_object();
+    for (const struct flag_entry *flag = set->at; flag < set->at + set->count; flag++)
+        if (!flag->spec.may_change)
+            json_object_set_new(object, flag->spec.key, flag_value(flag, settings));
+    return object;
+}
+
 void settings_overlay(const struct settings *typed, struct settings *settings)
 {
     AUTO_FREE struct flag_set *set = flag_set_of(settings_table(), 0);

@@ -25,6 +25,8 @@ json_t *settings_to_json(const struct settings *settings, unsigned takers);
 int settings_from_json(const json_t *object, unsigned takers, struct settings *settings);
 /* Those of the flags that have a value and decide which tokens a row gives. */
 json_t *dataset_settings_to_json(const struct dataset_settings *settings);
+/* The values of those that have a part in the result. The caller releases the object. */
+json_t *settings_that_shape(const struct settings *settings, unsigned takers);
 /* Lays whatever was typed in `typed` over `settings`. */
 void settings_overlay(const struct settings *typed, struct settings *settings);
 

@@ -23,14 +23,27 @@ int stage_sockets_of(const char *folder, char **sockets)
     return STATUS_OK;
 }
 
+/* 0 if there is none. */
+static pid_t launcher_pid(void)
+{
+    const char *launcher = getenv("LAZYLORA_LAUNCHER");
+    return launcher ? (pid_t)strtol(launcher, NULL, 10) : 0;
+}
+
 /* A script that is killed outright must not leave its stages running. */
 static int follow_launcher(void)
 {
-    const char *launcher = getenv("LAZYLORA_LAUNCHER");
-    if (!launcher)
+    if (launcher_pid() <= 0)
         return STATUS_OK;
     prctl(PR_SET_PDEATHSIG, SIGKILL);
-    return kill((pid_t)strtol(launcher, NULL, 10), 0) == 0 ? STATUS_OK : STATUS_PEER_LOST;
+    return kill(launcher_pid(), 0) == 0 ? STATUS_OK : STATUS_PEER_LOST;
+}
+
+void stage_stop_job(void)
+{
+    kill(launcher_pid() > 0 ? launcher_pid() : getpid(), SIGTERM);
+    for (;;)
+        pause();
 }
 
 static int join(struct stage *stage)

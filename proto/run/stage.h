@@ -29,6 +29,9 @@ int stage_run(const char *name, struct job *job, int (*body)(struct stage *stage
 int stage_main(const char *name, const char *summary, int argc, char **argv,
                int (*body)(struct stage *stage, void *context));
 
+/* Has the launcher stop every stage, as a SIGTERM from outside would. */
+_Noreturn void stage_stop_job(void);
+
 /* The caller closes the bus before `body` returns. */
 int stage_connect(const struct stage *stage, const char *peer, struct bus *bus);
 

@@ -84,12 +84,8 @@ int chat_render(const struct tokenizer *tokenizer, const struct conversation *ch
     return render(tokenizer, chat, settings, false, out);
 }
 
-int chat_prompt(const struct tokenizer *tokenizer, const char *system, const char *user,
-                const struct dataset_settings *settings, struct token_list *out)
+int chat_open_answer(const struct tokenizer *tokenizer, const struct conversation *chat,
+                     const struct dataset_settings *settings, struct token_list *out)
 {
-    AUTO_CONVERSATION struct conversation chat = {0};
-    if (system && system[0])
-        conversation_add_text(&chat, ROLE_SYSTEM, span_of(system));
-    conversation_add_text(&chat, ROLE_USER, span_of(user));
-    return render(tokenizer, &chat, settings, true, out);
+    return render(tokenizer, chat, settings, true, out);
 }

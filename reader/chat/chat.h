@@ -12,6 +12,6 @@ int chat_render(const struct tokenizer *tokenizer, const struct conversation *ch
 bool chat_can_think(const struct tokenizer *tokenizer);
 bool chat_wants_thinking(const struct conversation *chat, const char *setting); /* of --thinking */
 
-/* Appends a system message (unless NULL), a user's message and the start of the answer. */
-int chat_prompt(const struct tokenizer *tokenizer, const char *system, const char *user,
-                const struct dataset_settings *settings, struct token_list *out);
+/* Appends the chat and the start of the next answer. */
+int chat_open_answer(const struct tokenizer *tokenizer, const struct conversation *chat,
+                     const struct dataset_settings *settings, struct token_list *out);

@@ -1,25 +1,8 @@
-#include "proto/util/files.h"
 #include "reader/generate/transcript.h"
 
 #include <locale.h>
 #include <signal.h>
 #include <stdio.h>
-
-/* An earlier log stays until there is a line to put in its place. */
-static int read_sweeps(struct transcript *transcript, FILE **log)
-{
-    const char *path = transcript->settings->log;
-    AUTO_FREE char *line = NULL;
-    for (size_t room = 0; getline(&line, &room, stdin) > 0 && strchr(line, '\n');) {
-        json_auto_t *sweep = json_loads(line, 0, NULL);
-        TRY(transcript_add(transcript, json_object_get(sweep, "ids")));
-        if (path && !*log)
-            *log = fopen(path, "we");
-        if (path && (!*log || fputs(line, *log) == EOF || fflush(*log) != 0))
-            return file_cannot_write(path);
-    }
-    return STATUS_OK;
-}
 
 static int detokenize(struct job *job)
 {
@@ -28,11 +11,10 @@ static int detokenize(struct job *job)
     setlocale(LC_CTYPE, "C.UTF-8");
     struct transcript transcript;
     TRY(transcript_open(&transcript, job));
-    FILE *log = NULL;
-    const int status = read_sweeps(&transcript, &log);
+    int status = STATUS_OK;
+    for (bool has_ended = false; status == STATUS_OK && !has_ended;)
+        status = transcript_read_sweep(&transcript, stdin, &has_ended);
     transcript_close(&transcript);
-    if (log)
-        fclose(log);
     return status;
 }
 

@@ -84,20 +84,27 @@ static int add_survey(const struct token_file *file, struct job_dataset *facts)
     return STATUS_OK;
 }
 
-static int describe(const char *path, const struct dataset_counts *counts,
-                    struct job_dataset *facts)
+int data_survey(const char *path, struct job_dataset *facts)
 {
     struct token_file file;
     TRY(token_file_open(path, &file));
     AUTO_FREE char *fingerprint = text_printf("%016jx", (uintmax_t)file.totals.fingerprint);
+    facts->fingerprint = intern_text(fingerprint);
+    facts->rows = file.totals.rows;
+    facts->tokens = file.totals.tokens;
+    facts->label_tokens = file.totals.label_tokens;
+    facts->pairs = file.has_pairs ? file.totals.rows / 2 : 0;
+    const int status = add_survey(&file, facts);
+    token_file_close(&file);
+    return status;
+}
+
+static int describe(const char *path, const struct dataset_counts *counts,
+                    struct job_dataset *facts)
+{
     *facts = (struct job_dataset){
-        .fingerprint = intern_text(fingerprint),
-        .rows = file.totals.rows,
-        .tokens = file.totals.tokens,
-        .label_tokens = file.totals.label_tokens,
         .label_bytes = counts->label_bytes,
         .loss = counts->loss == LOSS_SFT ? NULL : loss_name(counts->loss),
-        .pairs = file.has_pairs ? file.totals.rows / 2 : 0,
         .pairs_alike = counts->pairs_alike,
         .bad_rows = counts->bad_rows,
         .rows_weighted = counts->rows_weighted,
@@ -110,9 +117,7 @@ static int describe(const char *path, const struct dataset_counts *counts,
         .rows_empty = counts->rows_empty,
         .rows_with_surrogates = counts->rows_with_surrogates,
     };
-    const int status = add_survey(&file, facts);
-    token_file_close(&file);
-    return status;
+    return data_survey(path, facts);
 }
 
 static int check_labels(const struct data_request *request, const struct dataset_counts *counts)

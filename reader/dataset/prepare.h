@@ -36,3 +36,5 @@ struct data_request {
    an error to find no row or, unless tracing, no label. */
 int data_prepare(const struct data_request *request, const char *out_path,
                  struct job_dataset *facts);
+/* Sets those of the facts that a token file itself gives. */
+int data_survey(const char *path, struct job_dataset *facts);

@@ -2,12 +2,14 @@
 
 #include "proto/formats/tokens.h"
 #include "proto/util/alloc.h"
+#include "proto/util/files.h"
 #include "proto/util/folders.h"
 #include "proto/util/random.h"
 #include "reader/dataset/prepare.h"
 #include "reader/encode/date.h"
 #include "reader/encode/overlap.h"
 #include "reader/encode/prompts.h"
+#include "reader/encode/set_aside.h"
 #include "reader/encode/texts.h"
 #include "reader/encode/thinking.h"
 
@@ -147,8 +149,25 @@ static int check_against_run(struct job *job, const char *folder)
         warning("the run %s trained on another model than --model holds", folder);
     for (size_t i = 0; i < size_min(job->dataset_count, job->settings.names.count); i++) {
         AUTO_FREE char *path = job_dataset_path(job, i);
+        const struct optional_real in_other_runs = job->datasets[i].share_in_training;
         TRY(overlap_check(&run, path, job->settings.names.at[i], &job->datasets[i]));
+        if (in_other_runs.value > job->datasets[i].share_in_training.value)
+            job->datasets[i].share_in_training = in_other_runs;
     }
+    return STATUS_OK;
+}
+
+static int add_runs_rows_aside(struct job *job)
+{
+    AUTO_JOB struct job run = {0};
+    TRY(job_open(job->settings.adapter_run, &run));
+    struct job_dataset facts = job_dataset_or_blank(&run, 1);
+    AUTO_FREE char *stored = job_dataset_path(&run, 1), *path = job_dataset_path(job, 0);
+    TRY(data_survey(stored, &facts));
+    if (symlink(stored, path) != 0)
+        return file_cannot_write(path);
+    facts.purpose = PURPOSE_INPUT;
+    job_add_dataset(job, &facts);
     return STATUS_OK;
 }
 
@@ -157,9 +176,11 @@ static int add_evaluated(struct job *job, struct text_list paths)
 {
     for (size_t i = 0; i < paths.count; i++)
         TRY(add_dataset(job, (struct text_list){1, &paths.at[i]}, PURPOSE_INPUT, DATA_EVALUATE));
-    const char *run = job->settings.adapter_run;
-    if (run && check_against_run(job, run) != STATUS_OK)
-        warning("the files were not compared with the training data: %s", error_message());
+    if (!paths.count)
+        TRY(add_runs_rows_aside(job));
+    for (size_t i = 0; i < job->settings.adapter_runs.count; i++)
+        if (check_against_run(job, job->settings.adapter_runs.at[i]) != STATUS_OK)
+            warning("the files were not compared with the training data: %s", error_message());
     return STATUS_OK;
 }
 
@@ -260,6 +281,24 @@ static int add_held_out(struct job *job)
     return facts.label_tokens ? overlap_check(job, path, "--eval-data", &facts) : STATUS_OK;
 }
 
+static int add_rows_set_aside(struct job *job)
+{
+    const struct settings *settings = &job->settings;
+    if (!job->previous && (settings->hold_out || settings->patience))
+        job->rows_set_aside = settings->hold_out ? settings->hold_out : job_usual_rows_aside(job);
+    else if (!job->rows_set_aside)
+        return STATUS_OK;
+    /* The run's own tokens, where they stand in for its files, are divided already. */
+    AUTO_FREE char *path = job_dataset_path(job, job->dataset_count);
+    struct job_dataset facts = {0};
+    if (!job->previous ||
+        !text_equal(job->datasets[0].fingerprint, job->previous->datasets[0].fingerprint) ||
+        !take_stored(job, path, &facts))
+        return set_aside_rows(job);
+    job_add_dataset(job, &facts);
+    return STATUS_OK;
+}
+
 static int add_datasets(struct job *job)
 {
     const struct text_list data = job->settings.data;
@@ -281,7 +320,7 @@ static int add_datasets(struct job *job)
     thinking_record(job);
     if (!job->previous)
         TRY(try_protocol(job));
-    return job->settings.eval_data.count ? add_held_out(job) : STATUS_OK;
+    return job->settings.eval_data.count ? add_held_out(job) : add_rows_set_aside(job);
 }
 
 int datasets_prepare(struct job *job)

@@ -26,6 +26,7 @@ int date_settle(struct job *job)
     const char *run = job->settings.adapter_run;
     const char *kept =
         job_would_train(job) ? stored : date_around(run ? run : job->settings.adapter);
+    kept = kept ? kept : job->chat_date; /* of work that a stop has left */
     struct chat_date today;
     TRY(chat_date_today(&today));
     job->chat_date = kept ? kept : intern_text(today.text);

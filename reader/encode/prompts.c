@@ -1,21 +1,21 @@
 #include "reader/encode/prompts.h"
 
-#include "reader/chat/chat.h"
-#include "reader/chat/template.h"
 #include "reader/dataset/files/json_rows.h"
 #include "reader/dataset/rows/row.h"
+#include "reader/encode/questions.h"
+#include "reader/generate/asking.h"
 
 #include <ctype.h>
 #include <fnmatch.h>
 
-enum { PROMPT_LIMIT = 1024, TOKEN_LIMIT = 1 << 20 };
+enum { PROMPT_LIMIT = 1024, TOKEN_LIMIT = 1 << 20, TURN_TOKENS = 512 };
 
 struct prompts {
     const struct job *job;
-    struct tokenizer *tokenizer;    /* may be NULL if all are ids */
-    struct chat_template *template; /* with a tokenizer.json */
+    struct tokenizer *tokenizer; /* may be NULL if all are ids */
+    struct asker asker;
     struct token_writer *writer;
-    json_t *given;
+    json_t *given, *references;
     size_t tokens;
 };
 
@@ -37,8 +37,9 @@ static int add_row(struct prompts *self, const char *given, const struct token_l
                       row->length, context);
     self->tokens += row->length;
     if (json_array_size(self->given) == PROMPT_LIMIT || self->tokens > TOKEN_LIMIT)
-        return REFUSE("the limit is %d prompts, of %d tokens in all; give fewer at a time",
-                      PROMPT_LIMIT, TOKEN_LIMIT);
+        return REFUSE("the limit is %d prompts, of %d tokens in all; give fewer at a time%s",
+                      PROMPT_LIMIT, TOKEN_LIMIT,
+                      self->job->settings.data.count ? ", or --rows N" : "");
     json_array_append_new(self->given, json_string(given));
     return token_writer_add(self->writer, row->ids, row->labels, row->length, 0, 0, PLAIN_ROW);
 }
@@ -60,26 +61,15 @@ static int add_ids(struct prompts *self, const char *list)
     }
 }
 
-static int add_templated(struct prompts *self, const char *text)
-{
-    const char *system = self->job->settings.system;
-    AUTO_CONVERSATION struct conversation chat = {0};
-    if (system && system[0])
-        conversation_add_text(&chat, ROLE_SYSTEM, span_of(system));
-    conversation_add_text(&chat, ROLE_USER, span_of(text));
-    __attribute__((cleanup(rendered_chat_free))) struct rendered_chat rendered = {0};
-    TRY(template_render(self->template, &chat, &self->job->settings.dataset, true, &rendered));
-    return rendered.left_out ? REFUSE("%s", rendered.left_out) : add_row(self, text, rendered.rows);
-}
-
 static int add_text(struct prompts *self, const char *text)
 {
     const struct settings *settings = &self->job->settings;
     AUTO_TOKEN_LIST struct token_list row = {0};
-    if (settings->chat && self->template)
-        return add_templated(self, text);
     if (settings->chat) {
-        TRY(chat_prompt(self->tokenizer, settings->system, text, &settings->dataset, &row));
+        AUTO_CONVERSATION struct conversation chat = {0};
+        asker_begin_chat(&self->asker, &chat);
+        conversation_add_text(&chat, ROLE_USER, span_of(text));
+        TRY(asker_prompt(&self->asker, &chat, &row));
     } else {
         int32_t start = NO_TOKEN;
         TRY(tokenizer_text_start(self->tokenizer, &start));
@@ -114,8 +104,8 @@ static bool is_header(struct text_span line)
 static int refuse_dataset(const struct input *input)
 {
     return REFUSE(
-        "%s, line %zu: this is a dataset, whose rows would be sent answers and all; write "
-        "one prompt on each line, as jq -r .prompt does, or give JSON to --prompt",
+        "%s, line %zu: this is a dataset, whose rows would be sent answers and all; give it "
+        "to --data, or write one prompt on each line, or give JSON to --prompt",
         input_name(input), input_line(input));
 }
 
@@ -164,21 +154,8 @@ static int add_file(struct prompts *self, const char *path)
     return status;
 }
 
-static int add_all(struct prompts *self)
-{
-    const struct settings *settings = &self->job->settings;
-    for (size_t i = 0; i < settings->prompt_ids.count; i++)
-        TRY(add_ids(self, settings->prompt_ids.at[i]));
-    for (size_t i = 0; i < settings->prompt.count; i++)
-        TRY(add_text(self, settings->prompt.at[i]));
-    const char *path = settings->prompt_file;
-    return path ? add_file(self, path) : STATUS_OK;
-}
-
 static struct size_list end_tokens(const struct prompts *self)
 {
-    if (self->job->settings.ignore_eos)
-        return (struct size_list){0};
     const struct size_list configured = self->job->model.eos_token_ids;
     int32_t ids[MAX_END_TOKENS];
     const size_t count = self->tokenizer ? tokenizer_end_tokens(self->tokenizer, ids) : 0;
@@ -188,44 +165,80 @@ static struct size_list end_tokens(const struct prompts *self)
     return intern_sizes(all, configured.count + count);
 }
 
-static int write_prompts(struct prompts *self, const char *path, struct job_dataset *facts)
+static int add_question(void *context, const struct question *question)
 {
-    struct token_totals totals;
-    TRY(token_writer_open(path, &self->writer));
-    TRY(token_writer_finish(self->writer, add_all(self), &totals));
+    struct prompts *self = context;
+    json_array_append(self->references, question->reference);
+    return add_row(self, question->text, &question->prompt);
+}
+
+static int add_all(struct prompts *self)
+{
+    const struct settings *settings = &self->job->settings;
+    if (settings->converses) /* tries the chat format before anyone types */
+        return add_text(self, "Hello");
+    if (settings->data.count)
+        return questions_visit(self->job, self->tokenizer, end_tokens(self), add_question, self);
+    for (size_t i = 0; i < settings->prompt_ids.count; i++)
+        TRY(add_ids(self, settings->prompt_ids.at[i]));
+    for (size_t i = 0; i < settings->prompt.count; i++)
+        TRY(add_text(self, settings->prompt.at[i]));
+    const char *path = settings->prompt_file;
+    return path ? add_file(self, path) : STATUS_OK;
+}
+
+static int check_reach(const struct prompts *self, size_t reach)
+{
     const size_t context = self->job->model.context_length;
     const size_t top_k = self->job->shape.index_top_k;
-    if (top_k && totals.longest + self->job->settings.max_tokens > top_k + 1)
+    if (top_k && reach > top_k + 1)
         return REFUSE(
             "a prompt and its answer may reach %zu tokens, and beyond its index_topk of %zu this "
             "model's indexer would choose among keys, which is not implemented; lower "
             "--max-tokens, "
             "or shorten the prompt",
-            (size_t)totals.longest + self->job->settings.max_tokens, top_k);
-    if (context && totals.longest + self->job->settings.max_tokens > context)
+            reach, top_k);
+    if (context && reach > context)
         warning("a prompt and its answer may reach %zu tokens, and the model was made for %zu",
-                (size_t)totals.longest + self->job->settings.max_tokens, context);
-    *facts = (struct job_dataset){.purpose = PURPOSE_INPUT,
-                                  .rows = totals.rows,
-                                  .tokens = totals.tokens,
-                                  .longest = totals.longest,
-                                  .prompts = intern_json(self->given),
-                                  .end_token_ids = end_tokens(self),
-                                  .tokenizer = self->tokenizer};
+                reach, context);
+    return STATUS_OK;
+}
+
+static int write_prompts(struct prompts *self, const char *path, struct job_dataset *facts)
+{
+    const struct settings *settings = &self->job->settings;
+    struct token_totals totals;
+    TRY(token_writer_open(path, &self->writer));
+    TRY(token_writer_finish(self->writer, add_all(self), &totals));
+    TRY(check_reach(self, settings->converses ? job_context_tokens(self->job)
+                                              : totals.longest + settings->max_tokens));
+    if (settings->converses) /* the plan is for a turn of this length; a longer takes more sweeps */
+        totals.tokens = totals.longest = size_min(TURN_TOKENS, job_context_tokens(self->job));
+    AUTO_FREE char *fingerprint = text_printf("%016jx", (uintmax_t)totals.fingerprint);
+    *facts = (struct job_dataset){
+        .purpose = PURPOSE_INPUT,
+        .fingerprint = intern_text(fingerprint),
+        .rows = totals.rows,
+        .tokens = totals.tokens,
+        .longest = totals.longest,
+        .prompts = intern_json(self->given),
+        .references = settings->data.count ? intern_json(self->references) : NULL,
+        .end_token_ids = settings->ignore_eos ? (struct size_list){0} : end_tokens(self),
+        .tokenizer = self->tokenizer};
     return STATUS_OK;
 }
 
 int prompts_prepare(const struct job *job, const char *path, struct job_dataset *facts)
 {
-    json_auto_t *given = json_array();
-    struct prompts self = {.job = job, .given = given};
+    json_auto_t *given = json_array(), *references = json_array();
+    struct prompts self = {.job = job, .given = given, .references = references};
     const char *folder = job->model.tokenizer_folder;
-    if (!job->settings.prompt_ids.count || tokenizer_kind_in(folder) != TOKENIZER_NONE)
+    const bool may_be_ids = job->settings.prompt_ids.count || job->settings.data.count;
+    if (!may_be_ids || tokenizer_kind_in(folder) != TOKENIZER_NONE)
         TRY(tokenizer_open(folder, &self.tokenizer));
-    if (self.tokenizer && tokenizer_bpe(self.tokenizer))
-        self.template = template_open(folder, self.tokenizer, job->chat_date);
+    self.asker = asker_open(job, self.tokenizer);
     const int status = write_prompts(&self, path, facts);
-    template_close(self.template);
+    asker_close(&self.asker);
     tokenizer_close(self.tokenizer);
     return status;
 }

@@ -48,6 +48,11 @@ static void end_tag(struct answer_text *answer)
 void answer_spell(struct answer_text *answer, const struct tokenizer *tokenizer, int32_t id,
                   bool is_chat)
 {
+    if (!tokenizer) {
+        g_string_append(answer->text, answer->text->len ? "," : "");
+        string_add_integer(answer->text, id);
+        return;
+    }
     const bool opens = id == tokenizer_special(tokenizer, "<|open|>");
     if (is_chat && (opens || id == tokenizer_special(tokenizer, "<|close|>"))) {
         drop_pending(answer);

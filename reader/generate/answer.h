@@ -14,7 +14,7 @@ struct answer_text {
 };
 
 struct answer_text answer_new(void);
-/* Adds what the token completes to the text. */
+/* Adds what the token completes to the text. Without a tokenizer, the text is the ids. */
 void answer_spell(struct answer_text *answer, const struct tokenizer *tokenizer, int32_t id,
                   bool is_chat);
 /* A character that was left unfinished becomes U+FFFD. */

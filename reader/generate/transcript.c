@@ -1,5 +1,6 @@
 #include "reader/generate/transcript.h"
 
+#include "proto/util/files.h"
 #include "proto/util/output.h"
 #include "reader/generate/side_by_side.h"
 
@@ -16,6 +17,8 @@ int transcript_open(struct transcript *self, const struct job *job)
         return REFUSE("%s is not a prepared generate job", job->folder);
     if (self->facts->tokenizer)
         TRY(tokenizer_open(job->model.tokenizer_folder, &self->tokenizer));
+    self->prompts = json_copy(self->facts->prompts);
+    self->most_tokens = job->settings.max_tokens;
     self->count = self->facts->rows * self->copies;
     self->answers = allocate(self->count, sizeof *self->answers);
     for (size_t i = 0; i < self->count; i++)
@@ -25,7 +28,7 @@ int transcript_open(struct transcript *self, const struct job *job)
 
 static json_t *prompt_of(const struct transcript *self, size_t prompt)
 {
-    return json_array_get(self->facts->prompts, prompt);
+    return json_array_get(self->prompts, prompt);
 }
 
 static void print_text(struct text_span text)
@@ -42,6 +45,16 @@ static void print_heading(const struct transcript *self, size_t prompt)
     putchar('\n');
 }
 
+static void print_reference(const struct transcript *self, size_t prompt)
+{
+    const char *reference = json_string_value(json_array_get(self->facts->references, prompt));
+    if (!reference)
+        return;
+    fputs("[reference] ", stdout);
+    print_text(span_of(reference));
+    putchar('\n');
+}
+
 static bool streams(const struct transcript *self)
 {
     return self->copies == 1 && !self->settings->json;
@@ -51,7 +64,7 @@ static void stream(struct transcript *self)
 {
     for (; self->streaming < self->count; self->streaming++) {
         const struct answer_text *answer = &self->answers[self->streaming];
-        if (self->count > 1 && !self->has_heading)
+        if ((self->count > 1 || self->facts->references) && !self->has_heading)
             print_heading(self, self->streaming);
         print_text(span_after(string_span(answer->text), self->streamed_bytes));
         self->has_heading = !answer->has_ended;
@@ -59,6 +72,7 @@ static void stream(struct transcript *self)
         if (!answer->has_ended)
             break;
         putchar('\n');
+        print_reference(self, self->streaming);
     }
 }
 
@@ -66,17 +80,13 @@ static void extend(const struct transcript *self, struct answer_text *answer, in
 {
     const bool is_end = size_list_has(self->facts->end_token_ids, (size_t)id);
     json_array_append_new(answer->ids, json_integer(id));
-    if (!self->tokenizer) {
-        g_string_append(answer->text, answer->text->len ? "," : "");
-        string_add_integer(answer->text, id);
-    } else if (!is_end) {
+    if (!self->tokenizer || !is_end)
         answer_spell(answer, self->tokenizer, id, self->settings->chat);
-    }
-    if (is_end || json_array_size(answer->ids) == self->settings->max_tokens)
+    if (is_end || json_array_size(answer->ids) == self->most_tokens)
         answer_end(answer);
 }
 
-int transcript_add(struct transcript *self, const json_t *ids)
+static int add_ids(struct transcript *self, const json_t *ids)
 {
     if (json_array_size(ids) != self->count)
         return REFUSE("a line of the input does not have the \"ids\" of %zu answers", self->count);
@@ -86,6 +96,23 @@ int transcript_add(struct transcript *self, const json_t *ids)
     if (streams(self))
         stream(self);
     return output_flush();
+}
+
+/* An earlier log stays until there is a line to put in its place. */
+int transcript_read_sweep(struct transcript *self, FILE *sweeps, bool *has_ended)
+{
+    const char *path = self->settings->log;
+    AUTO_FREE char *line = NULL;
+    *has_ended = getline(&line, &(size_t){0}, sweeps) <= 0 || !strchr(line, '\n');
+    if (*has_ended)
+        return STATUS_OK;
+    json_auto_t *sweep = json_loads(line, 0, NULL);
+    TRY(add_ids(self, json_object_get(sweep, "ids")));
+    if (path && !self->log)
+        self->log = fopen(path, "we");
+    if (path && (!self->log || fputs(line, self->log) == EOF || fflush(self->log) != 0))
+        return file_cannot_write(path);
+    return STATUS_OK;
 }
 
 static json_t *describe(const struct transcript *self, const struct answer_text *answer)
@@ -107,6 +134,7 @@ static void print_json(const struct transcript *self, size_t prompt)
                                         "adapter", describe(self, &answers[1]));
     if (!self->settings->prompt_ids.count)
         json_object_set(line, "prompt", prompt_of(self, prompt));
+    json_object_set(line, "reference", json_array_get(self->facts->references, prompt));
     json_dumpf(line, stdout, JSON_COMPACT);
     putchar('\n');
 }
@@ -126,9 +154,10 @@ static void print_comparison(const struct transcript *self, size_t prompt)
     side_by_side(table, string_span(base), string_span(adapted), width);
     print_heading(self, prompt);
     fputs(table->str, stdout);
+    print_reference(self, prompt);
 }
 
-void transcript_close(struct transcript *self)
+static void print_rest(struct transcript *self)
 {
     bool has_begun = false;
     for (size_t i = 0; i < self->count; i++)
@@ -141,6 +170,28 @@ void transcript_close(struct transcript *self)
             (self->settings->json ? print_json : print_comparison)(self, prompt);
         }
     }
+}
+
+void transcript_begin_turn(struct transcript *self, const char *prompt, size_t most_tokens)
+{
+    json_array_set_new(self->prompts, 0, json_string(prompt));
+    self->most_tokens = most_tokens;
+    self->streaming = 0;
+}
+
+void transcript_end_turn(struct transcript *self)
+{
+    print_rest(self);
+    answer_free(self->answers);
+    *self->answers = answer_new();
+}
+
+void transcript_close(struct transcript *self)
+{
+    print_rest(self);
+    if (self->log)
+        fclose(self->log);
+    json_decref(self->prompts);
     for (size_t i = 0; i < self->count; i++)
         answer_free(&self->answers[i]);
     free(self->answers);

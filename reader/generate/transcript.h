@@ -5,6 +5,8 @@
 #include "proto/run/job.h"
 #include "reader/generate/answer.h"
 
+#include <stdio.h>
+
 struct transcript {
     const struct settings *settings;
     const struct job_dataset *facts;
@@ -13,10 +15,16 @@ struct transcript {
     size_t count, copies;
     size_t streaming, streamed_bytes; /* the answer that is being printed, and how much has been */
     bool has_heading;
+    json_t *prompts;
+    size_t most_tokens; /* in an answer */
+    FILE *log;
 };
 
 int transcript_open(struct transcript *self, const struct job *job);
-/* `ids` has an id or null for each answer. */
-int transcript_add(struct transcript *self, const json_t *ids);
+/* Takes a line of compute's output, unless that has ended. */
+int transcript_read_sweep(struct transcript *self, FILE *sweeps, bool *has_ended);
+/* In a conversation: begins the one answer anew, and prints what is left of it. */
+void transcript_begin_turn(struct transcript *self, const char *prompt, size_t most_tokens);
+void transcript_end_turn(struct transcript *self);
 /* Prints the rest, unfinished answers too. */
 void transcript_close(struct transcript *self);

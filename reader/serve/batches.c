@@ -59,10 +59,7 @@ static int list_step(struct batches *batches, const struct job *job,
         if (!file->totals.label_tokens)
             return FAIL("%s has no label to train on", file->path);
         schedule_close(schedule);
-        schedule_open(schedule, file, job->layout.batch_tokens, request->seed,
-                      !job->settings.no_shuffle);
-        if (job->exact_epochs && !job->settings.steps)
-            schedule->epochs = size_max(1, job->settings.epochs);
+        schedule_open_for(schedule, job, file, job->layout.batch_tokens, request->seed);
     }
     schedule_seek(schedule, request->step);
     for (size_t i = 0; i < schedule->row_count; i++) {

@@ -27,7 +27,10 @@ static void check_specials(const struct tokenizer *tokenizer)
         REQUIRE(ends[i] >= 0 && tokenizer_bytes(tokenizer, ends[i]).length == 0);
     AUTO_TOKEN_LIST struct token_list tokens = {0};
     g_autoptr(GString) spelt = g_string_new(NULL);
-    if (!accepted(chat_prompt(tokenizer, "Be brief.", "Hello", NULL, &tokens)))
+    AUTO_CONVERSATION struct conversation chat = {0};
+    conversation_add_text(&chat, ROLE_SYSTEM, span_of("Be brief."));
+    conversation_add_text(&chat, ROLE_USER, span_of("Hello"));
+    if (!accepted(chat_open_answer(tokenizer, &chat, &(struct dataset_settings){0}, &tokens)))
         return;
     for (size_t i = 0; i < tokens.length; i++)
         tokenizer_spell(tokenizer, tokens.ids[i], spelt);

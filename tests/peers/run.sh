@@ -7,7 +7,8 @@ build=$1 python=$2 model=$3
 export HF_HUB_DISABLE_PROGRESS_BARS=1
 
 [[ -x $python/bin/pip ]] || python3 -m venv "$python"
-"$python/bin/pip" install -q --upgrade torch transformers peft trl compressed-tensors jinja2 pandas datasets
+"$python/bin/pip" install -q --upgrade torch transformers peft trl compressed-tensors jinja2 pandas datasets \
+    tensorboard playwright
 "$python/bin/hf" download "$model" --include '*.json' --include '*.jinja' --include 'model*.safetensors' >/dev/null
 
 log=$(mktemp)
@@ -20,6 +21,8 @@ check() { "$python/bin/python" "tests/peers/$1.py" "$build" "${@:2}" || echo "no
     check families
     check routing_statistics
     check routing_report
+    check event_files
+    check browser
     check templates
     check dataset_formats pipelines/demo/model
     check adapters "$model"

@@ -153,8 +153,10 @@ test_a_kill_while_a_sequence_is_written_changes_nothing() {
     train_top --run calm --no-cache
     LD_PRELOAD=$BUILD/tools/faulty_writes FAULT_FILES='*/sequence.*' FAULT_AFTER=8 FAULT_KIND=kill \
         FAULT_WITNESS=$PWD/struck refused 1 SIGKILL train_top --run run
+    (($(find run/cache -type f | wc -l) > 1))
     lazylora resume run
     same_adapter run calm
+    holds run/logs/fill.jsonl 'map(.layer) == [0, 1, 2, 3]'
     skips_frozen_layers run
 }
 

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # shellcheck source=../harness.sh
 source "$(dirname "$0")/../harness.sh"
+source "$ROOT/tests/jobs.sh"
 source "$ROOT/tests/checkpoints.sh"
 source "$ROOT/tests/faults.sh"
 
@@ -21,7 +22,7 @@ lay_out_protocol() {
 }
 
 train() {
-    lazylora train --model "$DEMO/model" --data train.jsonl --steps 2 --threads 1 --run run "$@"
+    overriding lazylora train --model "$DEMO/model" --data train.jsonl --steps 2 --threads 1 --run run "$@"
 }
 
 test_losses_are_the_oracles() {
@@ -164,6 +165,33 @@ test_a_run_without_its_checkpoints_still_knows_its_training_data() {
     evaluate --adapter run --data rows.jsonl >lines
     evaluate --run run --data rows.jsonl >>lines
     same "$(jq -sc 'map(.share_in_training == 1)' lines)" '[true,true]'
+}
+
+test_several_adapters_share_a_sweep_and_are_compared_in_pairs() {
+    lay_out_protocol
+    train --lr 0.01 --steps 4 --eval-data heldout.jsonl
+    lazylora eval --run run --checkpoints --threads 1 --precision fp32 >all
+    holds 'map(.name) == ["step 2", "step 3", "step 4"] and all(.sweeps == 1 and .rows == 8)
+        and (.[0].against["step 4"] | .loss_interval[0] > 0 and .paired_rows == 8)
+        and near(.[0].against["step 4"].loss; .[0].adapter.loss - .[2].adapter.loss)
+        and near(.[2].against["step 2"].loss_interval[1]; -.[0].against["step 4"].loss_interval[0])' all
+    same "$(jq '.files | length' run/evaluations/*.json)" 3
+    use_optimised_build
+    lazylora eval --adapter run/checkpoints/step-000003 --precision fp32 >>all
+    holds 'near(.[1].adapter.loss; .[3].adapter.loss)
+        and near(.[1].difference.loss_interval[0]; .[3].difference.loss_interval[0])' all
+
+    # Against an adapter that changes nothing, the interval is the one against the base.
+    lazylora train --model "$DEMO/model" --data heldout.jsonl --steps 1 --lr 0 --rank 4 --run idle
+    evaluate --adapter run idle --data heldout.jsonl --precision fp32 >two
+    holds '.[0] | .share_in_training == 1 and .name == "run"
+        and near(.against.idle.loss_interval[1]; .difference.loss_interval[1])' two
+    script -qec "lazylora eval --adapter run idle --data heldout.jsonl" /dev/null >shown
+    grep ' run, the best' shown
+    grep -E 'vs best +loss \+.*95% interval' shown
+    refused 2 'given twice' evaluate --adapter run run --data heldout.jsonl
+    refused 2 'the run has no held-out data' lazylora eval --run idle
+    refused 2 '--model DIR is required' lazylora eval --data heldout.jsonl
 }
 
 run_tests

@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# shellcheck disable=SC2016  # jq's variables
 # shellcheck source=../harness.sh
 source "$(dirname "$0")/../harness.sh"
 
@@ -70,6 +71,76 @@ test_a_stop_keeps_what_was_written() {
     wait $! || status=$?
     same "$status" 143
     jq -e '.unfinished and (.ids | length > 0)' answer
+}
+
+test_a_run_answers_its_held_out_rows() {
+    head -n 4 "$DEMO/train.jsonl" >rows.jsonl
+    cp -r "$DEMO/model" model
+    PATH=$BUILD/bin:$PATH lazylora train --model model --data rows.jsonl --steps 2 --lr 0.01 --run run
+    local flags=(--max-tokens 6 --precision fp32 --threads 1 --json)
+    lazylora generate --run run --data "$DEMO/heldout.jsonl" --rows 2 "${flags[@]}" >answers
+    same "$(jq -c '[.prompt, .reference]' answers)" \
+        "$(head -n 2 "$DEMO/heldout.jsonl" | jq -c '[.instruction, .output]')"
+    use_optimised_build
+    jq -r .prompt answers | lazylora generate --model model --adapter run/adapter --chat --prompt-file - \
+        "${flags[@]}" | cmp - <(jq -c 'del(.reference)' answers)
+    lazylora generate --run run --data rows.jsonl --rows 1 --max-tokens 2 --compare | grep '^\[reference\] Aye'
+    generate --data - --max-tokens 1 --json <<<'{"prompt": "Hi", "chosen": "Aye", "rejected": "Nay"}' |
+        jq -es 'map([.prompt, .reference]) == [["Hi", "Aye"]]'
+    refused 2 'line 1: this is plain text' generate --data - <<<'{"text": "No question here."}'
+    mv model moved
+    refused 2 'was in .*model, which is not there' lazylora generate --run run --prompt a
+    LAZYLORA_MODEL_DIR=moved lazylora generate --run run --prompt a --max-tokens 1
+}
+
+# converses_as_it_would_answer_afresh MODEL FLAG...
+converses_as_it_would_answer_afresh() {
+    local flags=(--model "$1" --precision fp32 --threads 1 --json "${@:2}")
+    printf '%s\r\n' 'I have lost the lady.' '' "Where is\\" 'the bed?' 'And the table?' |
+        lazylora generate --chat "${flags[@]}" --log sweeps >turns
+    same "$(jq -sc 'map(.prompt)' turns)" '["I have lost the lady.","Where is\nthe bed?","And the table?"]'
+    jq -sc 'range(1; 4) as $turns | {messages: [.[:$turns][]
+        | {role: "user", content: .prompt}, {role: "assistant", content: .text}]}' turns >chats.jsonl
+    same "$(PATH=$BUILD/bin:$PATH lazylora generate "${flags[@]}" --data chats.jsonl --log afresh | jq -c .ids)" \
+        "$(jq -c .ids turns)"
+    # Each turn computes again at most the last answer.
+    jq -en --slurpfile kept sweeps --slurpfile afresh afresh \
+        '($kept | map(.tokens) | add) < 0.75 * ($afresh | map(.tokens) | add)'
+}
+
+test_a_conversation_keeps_its_cache_between_turns() {
+    converses_as_it_would_answer_afresh "$DEMO/model" --max-tokens 12
+    use_optimised_build
+    converses_as_it_would_answer_afresh "$DEMO/model" --max-tokens 60 --batch-tokens 7
+    refused 2 'has room for 40' generate --chat --context 40 <<<$'One\nTwo\nThree'
+    refused 2 'not UTF-8' generate --chat <<<$'\xFF'
+    same "$(generate --chat </dev/null)" ''
+    script -qec "lazylora generate --model '$DEMO/model' --chat --precision fp32" /dev/null \
+        <<<'I have lost the lady.' | grep '> I have been in the house'
+}
+
+# The template drops what it put before an answer, so recurrent states must go back.
+test_a_conversation_follows_a_template_that_rewrites_its_history() {
+    use_optimised_build
+    sed 's/"vocab_size": 131/"vocab_size": 499/' "$ROOT/tests/families/qwen3_5_moe/model/config.json" >config.json
+    lazylora synth --config config.json --out model --seed 2
+    rm model/tiktoken.model
+    cp "$ROOT"/tests/families/tokenizer/* model
+    sed -i 's/assistant\\n/&Hm. /' model/chat_template.jinja
+    converses_as_it_would_answer_afresh model --max-tokens 3
+}
+
+test_a_conversation_that_waits_for_a_message_can_be_stopped() {
+    use_optimised_build
+    mkfifo typed
+    exec 5<>typed
+    lazylora generate --model "$DEMO/model" --chat --max-tokens 3 <typed >answer &
+    echo Hello >&5
+    eventually test -s answer
+    kill -TERM $!
+    local status=0
+    wait $! || status=$?
+    same "$status $(ls "$TMPDIR")" '143 '
 }
 
 test_bad_prompts_are_refused() {

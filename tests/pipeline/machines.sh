@@ -223,4 +223,22 @@ test_ranks_measure_and_take_back_a_step_together() {
     same "$(results run)" "$(results whole)"
 }
 
+test_ranks_agree_on_patience_on_an_extension_and_on_each_files_loss() {
+    begin_optimised
+    head -n 4 "$DEMO/train.jsonl" >rows.jsonl
+    head -n 3 "$DEMO/heldout.jsonl" >a.jsonl
+    tail -n 2 "$DEMO/heldout.jsonl" >b.jsonl
+    ranks 2 lazylora train --model "$DEMO/model" --data rows.jsonl --eval-data a.jsonl b.jsonl --lr 0.03 \
+        --steps 30 --warmup 2 --eval-every 1 --patience 1 --precision fp32 --threads 1 --shares 1,1 --run run --json >summary
+    holds summary 'first | .ended_early and .steps == .best_step + 1'
+    lazylora eval --run run --precision fp32 >>summary
+    holds summary '[first.held_out_files[].after, .[1:][].adapter.loss] | (.[0] / .[2] - 1 | fabs) + (.[1] / .[3] - 1 | fabs) < 1e-6'
+    ranks 2 lazylora resume run --steps 1000 --patience 0 &
+    eventually grep -q '"step": 12,' run/metrics.jsonl
+    lazylora stop run --wait
+    wait $! || true
+    same_adapter run run/ranks/1
+    lazylora status run --json | jq -e '.state == "stopped" and .steps_done < .steps and .steps == 1000'
+}
+
 run_tests

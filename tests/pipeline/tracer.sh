@@ -34,7 +34,7 @@ test_another_job_does_not_take_a_live_trace_for_abandoned() {
     lazylora trace "${SMALL[@]}" --scratch fast --max-read-rate 1K --out traces &
     eventually test -e traces/sockets
     lazylora plan "${SMALL[@]}" --scratch fast
-    same "$(find fast -name run.json | wc -l)" 1
+    same "$(find fast -name run.json | wc -l)" 2 # of the job, and of its kept work
 }
 
 test_traces_match_the_oracle() {

@@ -171,7 +171,7 @@ test_changes_are_refused_by_name() {
     cp -r run before
     refused 2 '--lr at 0.001, not 0.002' train run --steps 2 --lr 0.002
     refused 2 '--lr at 0.001, not 0.0005' train run --steps 2
-    refused 2 '--steps at 2, not 3' train run --steps 3 --lr 0.001
+    refused 2 '--steps at 2, not 1' train run --steps 1 --lr 0.001
     refused 2 '--no-shuffle' train run --steps 2 --lr 0.001 --no-shuffle
     refused 2 '--eval-data' train run --steps 2 --lr 0.001 --eval-data rows.jsonl
     refused 2 'with no --adapter' train run --steps 2 --lr 0.001 --adapter "$golden/adapter"

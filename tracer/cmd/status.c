@@ -2,7 +2,6 @@
 #include "proto/cli/command.h"
 #include "proto/util/alloc.h"
 #include "proto/util/clock.h"
-#include "proto/util/fields.h"
 #include "proto/util/output.h"
 
 #include <stdio.h>
@@ -34,11 +33,9 @@ static int show(const struct job *job, const struct status_flags *flags)
         } else {
             if (watching)
                 fputs(isatty(STDOUT_FILENO) ? "\033[H\033[J" : "\n", stdout);
-            status_print(status);
+            TRY(status_print(job, status));
         }
-        const char *state = field_text(status, "state");
-        if (!watching || text_equal(state, "finished") || status_has_halted(status) ||
-            fflush(stdout) != 0)
+        if (!watching || !status_is_live(status) || fflush(stdout) != 0)
             return STATUS_OK;
         clock_sleep(flags->interval);
     }

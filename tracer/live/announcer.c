@@ -29,8 +29,8 @@ static char *variant_label(const struct job *job, size_t adapter)
 static bool text_is_streaming(const struct announcer *announcer)
 {
     const struct job *job = announcer->position->job;
-    return job->kind == JOB_GENERATE && announcer->position->step > 1 && !job->settings.json &&
-           !job->settings.compare;
+    return job->settings.converses || (job->kind == JOB_GENERATE && announcer->position->step > 1 &&
+                                       !job->settings.json && !job->settings.compare);
 }
 
 static void show_position(struct announcer *announcer)
@@ -58,6 +58,9 @@ static void announce_evaluation(struct announcer *announcer, const Lazylora__Eva
     progress_clear(&announcer->progress);
     fprintf(stderr, "%sheld-out loss at step %u: %.4f\n", label, evaluation->step,
             evaluation->loss);
+    for (size_t i = 0; i < evaluation->n_file_losses; i++)
+        output_printf(stderr, "  %s: %.4f\n", held_out_file_name(announcer->position->job, i),
+                      evaluation->file_losses[i]);
 }
 
 static void announce_notice(struct announcer *announcer, const Lazylora__Notice *notice)
@@ -108,6 +111,7 @@ int announcer_summarise(struct announcer *announcer)
         AUTO_FREE char *label = variant_label(job, i);
         AUTO_FREE char *outcome = result_describe(result);
         AUTO_FREE char *text = text_printf("%s%s", label, outcome);
+        output_make_printable(text);
         AUTO_FREE char *json = json_dumps(result, JSON_REAL_PRECISION(15));
         AUTO_FREE char *folder = job_adapter_home(job, i);
         output_make_printable(folder);

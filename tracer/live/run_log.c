@@ -9,7 +9,10 @@ int run_log_open(struct run_log *log, const struct job *job)
     *log = (struct run_log){.job = job};
     if (job_fills_cache(job))
         TRY(journal_open(&log->timeline, job->folder, RUN_FILL_LOG, SIZE_MAX));
-    return journal_open(&log->notices, job->folder, RUN_NOTICES_LOG, SIZE_MAX);
+    if (job->keeps_work)
+        TRY(journal_open(&log->timeline, job->scratch, RUN_TIMELINE_LOG, SIZE_MAX));
+    return journal_open(&log->notices, job->keeps_work ? job->scratch : job->folder,
+                        RUN_NOTICES_LOG, SIZE_MAX);
 }
 
 static void note_evaluation(json_t *line, uint64_t end, void *context)
@@ -35,7 +38,17 @@ static int start(struct run_log *log, size_t steps_done)
     /* The next step may go on from its last finished layer. */
     TRY(journal_open(&log->timeline, job->folder, RUN_TIMELINE_LOG, steps_done + 1));
     TRY(journal_open(&log->evaluations, job->folder, RUN_HELD_OUT, steps_done));
+    for (size_t i = 0; i < job->adapter_count; i++)
+        TRY(board_rewrite(&log->boards[i], job, i));
     return journal_visit(job->folder, RUN_HELD_OUT, note_evaluation, log);
+}
+
+/* Takes over `line`. */
+static int append_figures(struct run_log *log, enum run_part part, size_t adapter, json_t *line)
+{
+    json_auto_t *figures = json_incref(line);
+    TRY(journal_append(part == RUN_METRICS ? &log->metrics[adapter] : &log->evaluations, line));
+    return board_add(&log->boards[adapter], part, figures);
 }
 
 static json_t *timed_line(const ProtobufCMessage *body, double time)
@@ -59,7 +72,23 @@ static int write_step(struct run_log *log, const event_t *event, uint64_t peak_m
     field_set_size(line, "peak_memory_bytes", peak_memory_bytes);
     field_set_real(line, "time", event->time);
     const int status = journal_append(&log->gradients, norms);
-    return journal_append(&log->metrics[done->adapter], line) || status ? STATUS_FAILED : STATUS_OK;
+    return append_figures(log, RUN_METRICS, done->adapter, line) || status ? STATUS_FAILED
+                                                                           : STATUS_OK;
+}
+
+static void name_files(const struct job *job, const Lazylora__Evaluation *evaluation, json_t *line)
+{
+    json_object_del(line, "file_losses");
+    json_object_del(line, "file_top1");
+    json_auto_t *files = json_object();
+    for (size_t i = 0; i < evaluation->n_file_losses; i++) {
+        json_t *figures = json_object();
+        field_set_real(figures, "loss", evaluation->file_losses[i]);
+        field_set_real(figures, "top1", evaluation->file_top1[i]);
+        json_object_set_new(files, held_out_file_name(job, i), figures);
+    }
+    if (json_object_size(files))
+        json_object_set(line, "files", files);
 }
 
 /* A resumed run measures again what it may already have written. */
@@ -70,10 +99,11 @@ static int write_evaluation(struct run_log *log, const event_t *event)
         return STATUS_OK;
     log->next_evaluation[evaluation->adapter] = (size_t)evaluation->step + 1;
     json_t *line = timed_line(&evaluation->base, event->time);
+    name_files(log->job, evaluation, line);
     const char *name = log->job->adapters[evaluation->adapter].name;
     if (name)
         json_object_set_new(line, "name", json_string(name));
-    return journal_append(&log->evaluations, line);
+    return append_figures(log, RUN_HELD_OUT, evaluation->adapter, line);
 }
 
 static int write_notice(struct run_log *log, const event_t *event)
@@ -94,6 +124,7 @@ static int write_revision(struct run_log *log, const event_t *event)
     field_set_size(fields, "revisions", revision->revisions);
     TRY(journal_amend(&log->metrics[revision->adapter], folder, RUN_METRICS, revision->step,
                       fields));
+    TRY(board_rewrite(&log->boards[revision->adapter], log->job, revision->adapter));
     if (!revision->jumped)
         return STATUS_OK;
     Lazylora__Notice notice = LAZYLORA__NOTICE__INIT;
@@ -105,7 +136,7 @@ static int write_revision(struct run_log *log, const event_t *event)
 int run_log_take(struct run_log *log, const event_t *event, uint64_t peak_memory_bytes)
 {
     const Lazylora__Event__BodyCase kind = event->body_case;
-    if (kind == KIND(STARTED) && job_fills_cache(log->job))
+    if (kind == KIND(STARTED) && !job_trains(log->job))
         log->started = true;
     else if (kind == KIND(STARTED))
         return start(log, event->started->steps_done);
@@ -133,8 +164,10 @@ int run_log_sync(struct run_log *log)
 
 void run_log_close(struct run_log *log)
 {
-    for (size_t i = 0; i < COUNT_OF(log->metrics); i++)
+    for (size_t i = 0; i < COUNT_OF(log->metrics); i++) {
         journal_close(&log->metrics[i]);
+        board_close(&log->boards[i]);
+    }
     journal_close(&log->evaluations);
     journal_close(&log->gradients);
     journal_close(&log->timeline);

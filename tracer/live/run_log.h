@@ -1,6 +1,7 @@
 /* Writes a training run's metrics, held-out losses and logs. */
 #pragma once
 
+#include "tracer/live/board.h"
 #include "tracer/run/event.h"
 #include "tracer/run/journal.h"
 
@@ -8,6 +9,7 @@ struct run_log {
     const struct job *job;
     bool started;
     struct journal metrics[ADAPTER_LIMIT], evaluations, gradients, timeline, notices;
+    struct board boards[ADAPTER_LIMIT];
     size_t next_step[ADAPTER_LIMIT], next_evaluation[ADAPTER_LIMIT];
 };
 

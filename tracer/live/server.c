@@ -31,7 +31,7 @@ struct tracer {
 
 static bool keeps_logs(const struct job *job)
 {
-    return job_trains(job) || job_fills_cache(job);
+    return job_trains(job) || job_fills_cache(job) || job->keeps_work;
 }
 
 static void save_status(struct tracer *tracer)
@@ -109,6 +109,7 @@ static int flush(struct tracer *tracer)
     /* Other jobs flush before they print a result. */
     if (!job_trains(tracer->job))
         progress_clear(&tracer->announcer.progress);
+    TRY(recorder_sync(&tracer->recorder));
     return run_log_sync(&tracer->log);
 }
 

@@ -4,6 +4,7 @@
 #include "proto/util/fields.h"
 #include "proto/util/files.h"
 #include "tracer/report/routing.h"
+#include "tracer/report/verdicts.h"
 #include "tracer/run/journal.h"
 #include "tracer/run/results.h"
 #include "tracer/run/scrub.h"
@@ -73,6 +74,7 @@ static int describe_run(const struct job *job, json_t *runs)
     TRY(status_gather(job, &run));
     json_array_append(runs, run);
     json_object_set_new(run, "name", json_string(basename(job->folder)));
+    json_object_set_new(run, "protocol", verdicts_of_run(job));
     for (size_t i = 0; i < job->adapter_count; i++)
         TRY(add_histories(job, i, json_array_get(json_object_get(run, "variants"), i)));
 

@@ -2,6 +2,7 @@
 
 #include "proto/util/alloc.h"
 
+#include <glib.h>
 #include <math.h>
 #include <stdio.h>
 
@@ -89,7 +90,9 @@ bool event_is_valid(const event_t *event, const struct job *job, const Lazylora_
     case KIND(STEP):
         return step_is_valid(event->step, job);
     case KIND(EVALUATION):
-        return event->evaluation->adapter < job->adapter_count;
+        return event->evaluation->adapter < job->adapter_count &&
+               event->evaluation->n_file_losses <= job->settings.eval_data.count &&
+               event->evaluation->n_file_losses == event->evaluation->n_file_top1;
     case KIND(REVISION):
         return job_trains(job) && event->revision->adapter < job->adapter_count;
     case KIND(NOTICE):
@@ -139,6 +142,22 @@ const char *notice_kind_name(Lazylora__NoticeKind kind)
 {
     static const char *const names[] = {NULL, "warning", "waiting", "recovered"};
     return (size_t)kind < COUNT_OF(names) ? names[kind] : NULL;
+}
+
+const char *held_out_file_name(const struct job *job, size_t index)
+{
+    const struct text_list paths = job->settings.eval_data;
+    const char *path = paths.at[index], *name = path + strlen(path);
+    for (bool is_shared = true; is_shared && name > path;) {
+        for (name--; name > path && name[-1] != '/';)
+            name--;
+        is_shared = false;
+        for (size_t i = 0; i < paths.count; i++) {
+            AUTO_FREE char *ending = text_printf("/%s", name);
+            is_shared |= !text_equal(paths.at[i], path) && g_str_has_suffix(paths.at[i], ending);
+        }
+    }
+    return name;
 }
 
 char *revision_describe(const Lazylora__Revision *revision, const struct job *job)

@@ -26,6 +26,9 @@ struct topic topic_of(size_t kind, size_t layer);
 const char *phase_name(Lazylora__Phase phase);
 const char *notice_kind_name(Lazylora__NoticeKind kind);
 
+/* The shortest end of that --eval-data file's path that tells it from the others. */
+const char *held_out_file_name(const struct job *job, size_t index);
+
 /* A line for people. The caller frees. */
 char *revision_describe(const Lazylora__Revision *revision, const struct job *job);
 

@@ -3,6 +3,7 @@
 #include "proto/run/recipe.h"
 #include "proto/util/alloc.h"
 #include "proto/util/fields.h"
+#include "proto/util/files.h"
 #include "tracer/run/journal.h"
 
 #include <math.h>
@@ -34,6 +35,13 @@ static void take_evaluation(json_t *line, uint64_t end, void *results)
     json_t *result = json_array_get(results, field_size(line, "adapter"));
     json_t *loss = json_object_get(line, "loss");
     json_object_set(result, field_size(line, "step") ? "held_out_after" : "held_out_before", loss);
+    const char *name = NULL, *when = field_size(line, "step") ? "after" : "before";
+    json_t *figures = NULL;
+    json_object_foreach (json_object_get(line, "files"), name, figures) {
+        json_auto_t *update = json_pack("{s:{s:{s:O?}}}", "held_out_files", name, when,
+                                        json_object_get(figures, "loss"));
+        json_object_update_recursive(result, update);
+    }
     if (loss_at(line, "loss") < loss_at(result, "held_out_best")) {
         json_object_set(result, "held_out_best", loss);
         json_object_set(result, "best_step", json_object_get(line, "step"));
@@ -80,6 +88,8 @@ static void assess_outcome(json_t *result, const struct job *job)
     json_object_set_new(result, "worse_than_start", json_boolean(has_risen));
     json_object_set_new(result, "worse_than_best",
                         json_boolean(measured && now > loss_at(result, "held_out_best")));
+    AUTO_FREE char *stalled = run_path(job->folder, RUN_STALLED);
+    json_object_set_new(result, "ended_early", json_boolean(file_exists(stalled)));
     AUTO_FREE char *setback = describe_setback(result);
     json_object_set_new(result, "setback", setback ? json_string(setback) : json_null());
 }
@@ -102,13 +112,28 @@ int results_load(const struct job *job, json_t **results)
     return STATUS_OK;
 }
 
+/* The caller frees. */
+static char *describe_files(const json_t *result)
+{
+    char *text = text_printf("%s", "");
+    const char *name = NULL;
+    json_t *losses = NULL;
+    json_object_foreach (json_object_get(result, "held_out_files"), name, losses) {
+        AUTO_FREE char *so_far = text;
+        text = text_printf("%s, %s %.4f to %.4f", so_far, name, loss_at(losses, "before"),
+                           loss_at(losses, "after"));
+    }
+    return text;
+}
+
 static char *describe_held_out(const json_t *result)
 {
+    AUTO_FREE char *files = describe_files(result);
     const json_t *before = json_object_get(result, "held_out_before");
     const json_t *after = json_object_get(result, "held_out_after");
     if (before && after)
-        return text_printf("; held-out loss %.4f before, %.4f after", json_number_value(before),
-                           json_number_value(after));
+        return text_printf("; held-out loss %.4f before, %.4f after%s", json_number_value(before),
+                           json_number_value(after), files);
     if (before || after)
         return text_printf("; held-out loss %.4f %s", json_number_value(before ? before : after),
                            before ? "before" : "after");
@@ -122,7 +147,8 @@ char *result_describe(const json_t *result)
     if (!steps)
         return text_printf("no step yet%s", held_out ? held_out : "");
     const char *setback = field_text(result, "setback");
-    return text_printf("%zu step%s, last loss %.4f%s%s%s", steps, steps == 1 ? "" : "s",
+    return text_printf("%zu step%s%s, last loss %.4f%s%s%s", steps, steps == 1 ? "" : "s",
+                       field_true(result, "ended_early") ? " (ended by --patience)" : "",
                        field_real(result, "loss"), held_out ? held_out : "", setback ? "; " : "",
                        setback ? setback : "");
 }

@@ -8,6 +8,7 @@
 #include "proto/util/folders.h"
 #include "proto/util/output.h"
 #include "proto/util/quantity.h"
+#include "tracer/run/curve.h"
 #include "tracer/run/journal.h"
 #include "tracer/run/liveness.h"
 #include "tracer/run/results.h"
@@ -106,6 +107,9 @@ int status_gather(const struct job *job, json_t **status)
     TRY(load_saved(job, *status));
     json_object_set_new(*status, "state", json_string(state_of(*status, tracer_lives, job)));
     field_set_size(*status, "steps", job->layout.steps);
+    AUTO_FREE char *wish = run_path(job->folder, RUN_STOP_WANTED);
+    json_object_set_new(*status, "stop_wanted",
+                        json_boolean(status_is_live(*status) && file_exists(wish)));
     /* The last held-out sweep is numbered after the last step. */
     if (!field_size(*status, "fill_sweeps"))
         field_set_size(*status, "step",
@@ -127,37 +131,18 @@ static struct quantity time_since(const json_t *object, const char *key)
     return quantity_seconds(fmax(clock_calendar() - field_real(object, key), 0));
 }
 
-static void print_trend(const json_t *losses)
+static int print_variants(const struct job *job, const json_t *variants)
 {
-    static const char *const levels[] = {"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
-    const size_t count = json_array_size(losses);
-    if (count < 2)
-        return;
-    double least = INFINITY, most = -INFINITY;
-    for (size_t i = 0; i < count; i++) {
-        least = fmin(least, json_number_value(json_array_get(losses, i)));
-        most = fmax(most, json_number_value(json_array_get(losses, i)));
-    }
-    printf("%-10s %.4f ", "", json_number_value(json_array_get(losses, 0)));
-    for (size_t i = 0; i < count; i++) {
-        const double height =
-            (json_number_value(json_array_get(losses, i)) - least) / (most - least);
-        fputs(levels[lround(fmax(height, 0) * 7)], stdout);
-    }
-    printf(" %.4f over the last %zu steps\n", json_number_value(json_array_get(losses, count - 1)),
-           count);
-}
-
-static void print_variants(const json_t *variants)
-{
+    enum { HEADING_COLUMNS = 11 };
     size_t index;
     const json_t *variant;
     json_array_foreach (variants, index, variant) {
         AUTO_FREE char *text = result_describe(variant);
         output_printf(stdout, "%-10s %s\n",
                       json_array_size(variants) > 1 ? field_text(variant, "name") : "loss", text);
-        print_trend(json_object_get(variant, "recent_losses"));
+        TRY(curve_print(job, index, HEADING_COLUMNS));
     }
+    return STATUS_OK;
 }
 
 static void print_position(const json_t *status)
@@ -198,16 +183,23 @@ bool status_has_halted(const json_t *status)
     return text_equal(state, "stopped") || text_equal(state, "dead");
 }
 
-void status_print(const json_t *status)
+bool status_is_live(const json_t *status)
+{
+    return !status_has_halted(status) && !text_equal(field_text(status, "state"), "finished");
+}
+
+int status_print(const struct job *job, const json_t *status)
 {
     const char *state = field_text(status, "state");
     output_printf(stdout, "%-10s %s\n", "run", field_text(status, "run"));
     printf("%-10s %s\n", "state", field_text(status, "state"));
     if (status_has_halted(status))
         printf("%-10s 'lazylora resume' goes on from here\n", "");
+    if (field_true(status, "stop_wanted"))
+        printf("%-10s it will stop when this step is saved\n", "");
     if (!text_equal(state, "finished"))
         print_position(status);
-    print_variants(json_object_get(status, "variants"));
+    TRY(print_variants(job, json_object_get(status, "variants")));
     printf("%-10s %s/s, %zu retries\n", "disk", bytes_of(status, "read_bytes_per_second").text,
            field_size(status, "read_retries"));
     printf("%-10s %s, peak %s\n", "memory", bytes_of(status, "memory_bytes").text,
@@ -215,4 +207,5 @@ void status_print(const json_t *status)
     printf("%-10s %s for the run, %s for scratch\n", "free space",
            bytes_of(status, "free_bytes").text, bytes_of(status, "scratch_free_bytes").text);
     print_trouble(status);
+    return STATUS_OK;
 }

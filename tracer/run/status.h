@@ -8,4 +8,6 @@
 int status_gather(const struct job *job, json_t **status);
 /* Whether the run waits to be resumed. */
 bool status_has_halted(const json_t *status);
-void status_print(const json_t *status);
+/* Whether it has neither halted nor finished. */
+bool status_is_live(const json_t *status);
+int status_print(const struct job *job, const json_t *status);

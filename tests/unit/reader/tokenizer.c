@@ -148,7 +148,10 @@ Test(tokenizer, knows_special_tokens_by_name)
 Test(tokenizer, a_prompt_ends_where_an_answer_starts)
 {
     AUTO_TOKEN_LIST struct token_list tokens = {0};
-    cr_assert_eq(chat_prompt(tokenizer, "S", "U", &(struct dataset_settings){0}, &tokens),
+    AUTO_CONVERSATION struct conversation chat = {0};
+    conversation_add_text(&chat, ROLE_SYSTEM, span_of("S"));
+    conversation_add_text(&chat, ROLE_USER, span_of("U"));
+    cr_assert_eq(chat_open_answer(tokenizer, &chat, &(struct dataset_settings){0}, &tokens),
                  STATUS_OK);
     assert_spells(&tokens, "",
                   "<|open|>message role=\"system\"<|sep|>S<|close|>message<|sep|><|end_of_msg|>"

@@ -140,7 +140,7 @@ function showOnHover(root, describe, leave = () => {}) {
   });
 }
 
-function drawLine(root, { points, colour, dashed }, xScale, yScale) {
+function drawLine(root, { points, colour, dashed, ringed }, xScale, yScale) {
   const places = points.map(([x, y]) => [xScale(x).toFixed(1), yScale(y).toFixed(1)]);
   root.append(svg("polyline", {
     points: places.join(" "), fill: "none", stroke: seriesColour(colour), "stroke-width": dashed ? 1.5 : 2,
@@ -148,9 +148,11 @@ function drawLine(root, { points, colour, dashed }, xScale, yScale) {
   }));
   if (points.length <= (dashed ? 1 : 24))
     for (const [cx, cy] of places) root.append(svg("circle", { cx, cy, r: 3, fill: seriesColour(colour) }));
+  for (const [x, y] of points.filter(([step]) => step === ringed))
+    root.append(svg("circle", { class: "ring", cx: xScale(x), cy: yScale(y), r: 7, fill: "none", stroke: seriesColour(colour), "stroke-width": 2 }));
 }
 
-// A series is {name, points: [[x, y]], colour, dashed}; without a colour it is grey.
+// A series is {name, points: [[x, y]], colour, dashed, ringed: an x}; without a colour it is grey.
 // It may have a band: [[x, low, high]].
 function lineChart(xAxis, yAxis, allSeries) {
   const series = allSeries

@@ -28,12 +28,13 @@ function compareVariants(variants, yAxis, pointsOf) {
   return lineChart(STEP_AXIS, yAxis, variants.map((one, colour) => ({ name: one.name, points: pointsOf(one), colour })));
 }
 
-function variantFacts({ run, metrics, steps, loss, held_out_before: before, held_out_after: after }) {
+function variantFacts({ run, metrics, steps, loss, held_out_before: before, held_out_after: after, held_out_best: best, best_step: bestStep, ended_early: isEarly }) {
   const heldOut = [before, after].filter(Number.isFinite).map((value) => formatNumber(value, 3));
   return facts([
-    [`steps (${run.state})`, `${steps} of ${run.steps}`],
+    [`steps (${isEarly ? "ended by --patience" : run.state})`, `${steps} of ${run.steps}`],
     ["last loss", formatNumber(loss)],
     ["held-out loss", heldOut.length ? heldOut.join(" → ") : null],
+    ["best step", bestStep == null ? null : `${bestStep}, at ${formatNumber(best)}`],
     ["tokens", formatNumber(sum(metrics.tokens))],
     ["time in steps", formatSeconds(sum(metrics.seconds))],
     ["peak memory", run.peak_memory_bytes ? formatBytes(run.peak_memory_bytes) : null],
@@ -113,20 +114,62 @@ function variantsTable(variants) {
   return dataTable({ title: "Results", columns }, variants, true);
 }
 
+// With several files, each has a dashed curve of its own.
+function heldOutChart(variants) {
+  const series = variants.flatMap(({ name, evaluations, best_step: ringed }, index) => {
+    const files = Object.keys(evaluations[0]?.files ?? {});
+    const alone = variants.length === 1;
+    return [
+      { name: alone && files.length ? "all files" : name, colour: index, ringed, points: evaluations.map(({ step, loss }) => [step, loss]) },
+      ...files.map((file, place) => ({
+        name: alone ? file : `${name}: ${file}`, colour: variants.length + index * files.length + place, dashed: true,
+        points: evaluations.map((line) => [line.step, line.files?.[file]?.loss]),
+      })),
+    ];
+  });
+  return lineChart(STEP_AXIS, { label: "loss" }, series);
+}
+
+const RULE_WORDS = { falls_by: "falls by at least", rises_by: "rises by at least", falls_at_most: "falls by at most", rises_at_most: "rises by at most" };
+
+const outcomeMark = (passed) => html("strong", { class: passed ? "pass" : "miss" }, passed ? "PASS" : "MISS");
+const holdsProtocol = ({ verdicts }) => verdicts.every(({ secondary, passed }) => secondary || passed);
+
+function criterionItem({ name, secondary, metric, rule, amount, percent, passed, base, adapter, threshold, within_noise: isClose }) {
+  const asked = `${name}${secondary ? " (secondary)" : ""}: ${metric} ${RULE_WORDS[rule]} ${amount}${percent ? "%" : ""}`;
+  if (passed == null) return html("li", {}, asked);
+  const found = `${formatNumber(base)} → ${formatNumber(adapter)}; the threshold is ${formatNumber(threshold)}`;
+  return html("li", {}, outcomeMark(passed), ` ${asked}`, html("p", {}, isClose ? `${found}, which lies within the 95% interval` : found));
+}
+
+// The latest judgement. Earlier ones are counted, so that a second try does not pass for a first.
+function protocolCard({ name, protocol }) {
+  if (!protocol) return null;
+  const { sha256, criteria, judgements } = protocol;
+  const [latest, earlier] = [judgements.at(-1), judgements.slice(0, -1)];
+  const notes = [
+    latest ? `Of ${latest.adapter_path}, on ${latest.time?.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d).*/, "$1-$2-$3 at $4:$5 UTC")}.` : "lazylora eval --protocol judges it.",
+    earlier.length ? `Judged ${earlier.length} more before, with ${earlier.filter((one) => !holdsProtocol(one)).length} missed.` : "",
+    `SHA-256 ${sha256}`,
+  ];
+  return html("figure", { class: "protocol" },
+    html("h3", {}, `The protocol of ${name}: `, latest ? outcomeMark(holdsProtocol(latest)) : "not judged yet"),
+    html("ul", {}, ...(latest?.verdicts ?? criteria).map(criterionItem)), html("p", {}, notes.join(" ")));
+}
+
 function runSections(runs) {
   const variants = variantsOf(runs);
   if (!variants.length) return [];
   const metric = (key, name) => compareVariants(variants, { label: name, zero: true }, (one) => byStep(one, key));
-  const heldOut = compareVariants(variants, { label: "loss", zero: true },
-    ({ evaluations }) => evaluations.map(({ step, loss }) => [step, loss]));
   return [
     html("h2", {}, "Training"),
     ...variants.filter(({ setback }) => setback).map(({ name, setback }) => html("p", {}, html("strong", {}, `${name} is ${setback}.`))),
     variants.length > 1 ? variantsTable(variants) : variantFacts(variants[0]),
+    ...runs.map(protocolCard),
     charts(
       figure("Loss", "Of each step's batch, before its update.", metric("loss", "loss")),
-      figure("Held-out loss", "Of data that was not trained on.", heldOut),
-      figure("Learning rate", "Warm-up, then a cosine.", metric("lr", "learning rate")),
+      figure("Held-out loss", "Of data that was not trained on. The ring marks the best step.", heldOutChart(variants)),
+      figure("Learning rate", "Of each step's update.", metric("lr", "learning rate")),
       figure("Gradient norm", "Of the whole adapter, before clipping.", metric("grad_norm", "norm"))),
     ...chooser("adapter", variants, variantDetails),
   ];

@@ -54,15 +54,20 @@ int recorder_open(struct recorder *recorder, const struct job *job,
     if (job_trains(job))
         return spool_open(&recorder->spool, job->folder, &job->shape, 0);
     TRY(sources_open(&recorder->sources, job));
-    TRY(spool_open(&recorder->spool, job->folder, &job->shape,
+    TRY(spool_open(&recorder->spool, job->keeps_work ? job->scratch : job->folder, &job->shape,
                    recorder->sources.data.totals.tokens));
     TRY(check_room(recorder));
     return existing_traces_check(&recorder->sources);
 }
 
+int recorder_sync(struct recorder *recorder)
+{
+    return recorder->job && recorder->job->keeps_work ? spool_sync(&recorder->spool) : STATUS_OK;
+}
+
 void recorder_close(struct recorder *recorder, bool finished)
 {
-    spool_close(&recorder->spool, finished);
+    spool_close(&recorder->spool, finished && recorder->job && !recorder->job->keeps_work);
     sources_close(&recorder->sources);
     free(recorder->processor);
     free(recorder->places);

@@ -22,4 +22,6 @@ int recorder_open(struct recorder *recorder, const struct job *job,
                   const uint64_t *peak_memory_bytes);
 /* A Sweep event must stay alive until the next has been taken. */
 int recorder_take(struct recorder *recorder, const event_t *event);
+/* A trace job that goes on after a power cut will not send again what it has sent so far. */
+int recorder_sync(struct recorder *recorder);
 void recorder_close(struct recorder *recorder, bool finished);

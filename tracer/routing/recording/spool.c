@@ -106,8 +106,18 @@ int spool_write_losses(const struct routing_spool *spool, size_t place,
     return file_write_at(spool->fd, &top1, sizeof top1, loss_offset(spool, 1, place), spool->path);
 }
 
-int spool_seal(const struct routing_spool *spool, const Lazylora__LayerDone *done)
+int spool_sync(struct routing_spool *spool)
 {
+    if (spool->unsynced_seconds < SYNCED_SECONDS)
+        return STATUS_OK;
+    spool->unsynced_seconds = 0;
+    return fdatasync(spool->fd) == 0 ? STATUS_OK : file_cannot_write(spool->path);
+}
+
+int spool_seal(struct routing_spool *spool, const Lazylora__LayerDone *done)
+{
+    /* The head ends a sweep, whose losses follow its seal. */
+    spool->unsynced_seconds += done->layer == spool->shape->layers ? SYNCED_SECONDS : done->seconds;
     if (done->seconds >= SYNCED_SECONDS && fdatasync(spool->fd) != 0)
         return file_cannot_write(spool->path);
     const struct spool_seal seal = {SPOOL_FORMAT, (uint32_t)spool->step, spool->tokens,
