@@ -1,5 +1,5 @@
-/* Forward sweeps over every file's rows, once for each contender: the base, and then each adapter.
-   Files share sweeps. Leaves a line of measures for each file in the job's RUN_MEASURES. */
+/* Forward sweeps over every file's rows, once for each contender: the base, each adapter, and
+   then the last of those without each set of experts. Files share sweeps. Leaves a line of measures for each file in the job's RUN_MEASURES. */
 #include "compute/jobs/jobs.h"
 #include "compute/jobs/paired.h"
 #include "compute/jobs/preferences.h"
@@ -8,6 +8,7 @@
 #include "compute/sweep/aids.h"
 #include "compute/sweep/series.h"
 #include "proto/formats/tokens.h"
+#include "proto/model/expert_set.h"
 #include "proto/util/alloc.h"
 #include "proto/util/fields.h"
 #include "proto/util/files.h"
@@ -21,6 +22,7 @@ enum { BASE };
 /* A model that every row goes through. */
 struct contender {
     int adapter;
+    uint8_t pruning; /* as in struct sequence */
 };
 
 struct loss_tally {
@@ -79,7 +81,7 @@ static void add_copies(const struct evaluation *self, size_t rows)
 {
     for (size_t model = BASE + 1; model < self->copies; model++)
         for (size_t row = 0; row < rows; row++)
-            batch_copy(&self->engine->batch, row, self->contenders[model].adapter);
+            batch_copy(&self->engine->batch, row, self->contenders[model].adapter)->pruning = self->contenders[model].pruning;
 }
 
 /* An interval is as wide either way round. */
@@ -207,7 +209,21 @@ static struct contender *list_contenders(const struct job *job)
     contenders[BASE].adapter = NO_ADAPTER;
     for (size_t i = 0; i < job->adapter_count; i++)
         contenders[BASE + 1 + i].adapter = (int)i;
+    for (size_t set = 1; set <= job->settings.without_experts.count; set++)
+        contenders[job->adapter_count + set] =
+            (struct contender){contenders[job->adapter_count].adapter, (uint8_t)set};
     return contenders;
+}
+
+/* The caller frees, even after a failure. */
+static int read_sets(const struct job *job, bool **absent)
+{
+    const struct text_list sets = job->settings.without_experts;
+    const size_t each = job->shape.layers * job->shape.experts;
+    *absent = allocate(sets.count * each, sizeof **absent);
+    for (size_t i = 0; i < sets.count; i++)
+        TRY(expert_set_read(sets.at[i], &job->shape, *absent + i * each));
+    return STATUS_OK;
 }
 
 int eval_job(struct engine *engine)
@@ -223,6 +239,9 @@ int eval_job(struct engine *engine)
             (struct file_result){.models = models + i * copies, .contests = contests + i * pairs};
     struct evaluation self = {engine, contenders, copies, file_count, .files = files};
     struct series series = {.engine = engine};
+    AUTO_FREE bool *absent = NULL;
+    TRY(read_sets(engine->job, &absent));
+    engine->absent_experts = absent;
     TRY(announce_start(engine->stage, 0, engine->job->layout.steps));
     while (self.sending < file_count) {
         batch_free(&engine->batch);

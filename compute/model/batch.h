@@ -24,6 +24,7 @@ struct sequence {
     size_t row;          /* in its dataset; in generation, where its state is kept */
     size_t dataset;
     int adapter;
+    uint8_t pruning; /* the number, from 1, of a set of experts that it does without; or 0 */
     bool is_probe; /* it only tries an update, and its adapter may be a trial */
     bool is_aid;   /* it only gives a score that the loss of another needs */
     size_t label_count, label_bytes;

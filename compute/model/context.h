@@ -29,6 +29,9 @@ struct block_context {
     const struct adapter_view *adapters;
     const adapter_id *row_adapters; /* for each row of the activations */
     struct rows narrow;             /* room for as many rows, at the largest rank */
+    /* NULL, or [sets, layers, experts]: those that each set takes out of routing. */
+    const bool *absent_experts;
+    const uint8_t *row_prunings; /* each row's set, from 1; or 0 */
 };
 
 /* For arguments that the caller has no use for. */

@@ -107,6 +107,7 @@ static void place_tokens(const struct cutter *self, const struct branch *branch)
             pieces->places[token] = (uint32_t)place;
             pieces->ids[place] = batch->ids[token];
             pieces->adapters[place] = batch->adapters[token];
+            pieces->prunings[place] = batch->sequences[self->order[i]].pruning;
             if (!pieces->label_counts[place])
                 pieces->targets[place] = batch->targets[token];
             pieces->label_counts[place] += batch->targets[token] != LABEL_MASKED;
@@ -178,7 +179,7 @@ static void add_sequences(struct cutter *self, size_t from, size_t end)
         do
             to++;
         while (self->cutting.least_saving && to < end &&
-               sequences[to].adapter == sequences[from].adapter);
+               sequences[to].adapter == sequences[from].adapter && sequences[to].pruning == sequences[from].pruning);
         add_trees(self, from, to);
     }
 }
@@ -200,7 +201,8 @@ static struct pieces pieces_for(const struct batch *batch, size_t longest)
                             .ids = allocate(tokens, sizeof *pieces.ids),
                             .targets = allocate(tokens, sizeof *pieces.targets),
                             .adapters = allocate(tokens, sizeof *pieces.adapters),
-                            .label_counts = allocate(tokens, sizeof *pieces.label_counts),
+                            .prunings = allocate(tokens, sizeof *pieces.prunings),
+.label_counts = allocate(tokens, sizeof *pieces.label_counts),
                             .reaches_head = allocate(tokens, sizeof *pieces.reaches_head),
                             .places = allocate(tokens, sizeof *pieces.places)};
     for (size_t token = 0; token < tokens; token++)
@@ -235,6 +237,7 @@ void pieces_free(struct pieces *pieces)
     free(pieces->ids);
     free(pieces->targets);
     free(pieces->adapters);
+    free(pieces->prunings);
     free(pieces->label_counts);
     free(pieces->reaches_head);
     free(pieces->places);

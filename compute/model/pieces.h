@@ -31,6 +31,7 @@ struct pieces {
     uint32_t *ids;
     int32_t *targets;
     adapter_id *adapters;
+    uint8_t *prunings;
     uint32_t *label_counts; /* the sequences in which it has its target */
     bool *reaches_head;     /* false in a long stretch without labels, if the cutting trims */
     /* For each token of the batch: which of those it is. Only a sequence's end may be UNPLACED. */

@@ -152,6 +152,8 @@ struct block_context engine_block(const struct engine *engine, size_t layer,
         .adapters = engine->exchange.views,
         .row_adapters = engine->pieces.adapters + first,
         .narrow = narrow,
+        .absent_experts = engine->absent_experts,
+        .row_prunings = engine->pieces.prunings + first,
     };
 }
 

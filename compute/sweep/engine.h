@@ -52,6 +52,8 @@ struct engine {
     bool on_trial[VIEW_LIMIT]; /* its rows may give no number, and the sweep goes on */
     struct rows logits;        /* generation: the head fills a row for each sequence's last token */
 
+    const bool *absent_experts; /* as in struct block_context */
+
     /* Of the layer at hand, for each token. */
     struct rows routes;
     float *norms;

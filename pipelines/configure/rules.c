@@ -3,6 +3,7 @@
 #include "pipelines/configure/from_run.h"
 #include "pipelines/configure/snapshots.h"
 #include "pipelines/evaluate/protocol.h"
+#include "pipelines/evaluate/pruning.h"
 #include "proto/cluster/shares.h"
 #include "proto/run/job.h"
 #include "proto/run/paths.h"
@@ -59,6 +60,7 @@ static int settle_eval(const struct command_line *line, struct job *draft)
 {
     struct settings *settings = &draft->settings;
     TRY(from_run_take_adapters(line, settings));
+    TRY(pruning_settle(settings));
     if (settings->protocol && settings->adapters.count > 1)
         return REFUSE(
             "a protocol judges one adapter, and there are %zu; choose one with --adapter, "

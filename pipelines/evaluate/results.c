@@ -1,6 +1,7 @@
 #include "pipelines/evaluate/results.h"
 
 #include "pipelines/evaluate/admission.h"
+#include "pipelines/evaluate/pruning.h"
 #include "pipelines/evaluate/verdict.h"
 #include "proto/formats/versions.h"
 #include "proto/util/alloc.h"
@@ -51,6 +52,7 @@ static json_t *describe_line(const struct job *job, const json_t *measured, size
     json_object_update(line, result);
     json_object_del(line, "contenders");
     add_contender(job, json_object_get(result, "contenders"), contender, line);
+    pruning_describe(job, json_object_get(result, "contenders"), line);
     json_object_set_new(line, "fingerprint", or_null(json_string(facts->fingerprint)));
     field_set_size(line, "rows_cut", facts->rows_cut);
     field_set_size(line, "rows_dropped", facts->rows_dropped);
@@ -66,12 +68,12 @@ static json_t *describe_line(const struct job *job, const json_t *measured, size
 /* Each file's lines follow one another. */
 static size_t lines_per_file(const struct job *job)
 {
-    return size_max(1, job_compared_models(job) - 1);
+    return size_max(1, job->adapter_count);
 }
 
 static json_t *file_lines(const struct job *job, const json_t *measured)
 {
-    const size_t first = job_compared_models(job) > 1;
+    const size_t first = job->adapter_count > 0;
     json_t *lines = json_array();
     for (size_t file = 0; file < size_min(job->dataset_count, job->settings.names.count); file++)
         for (size_t i = 0; i < lines_per_file(job); i++)
@@ -165,6 +167,7 @@ static void print_file(const json_t *lines, size_t first, size_t count)
             print_difference("vs best", json_object_get(json_object_get(line, "against"),
                                                         field_text(best, "name")));
     }
+    pruning_print(best);
 }
 
 static void print_lines(const json_t *lines, size_t per_file, bool as_json)

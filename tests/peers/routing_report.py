@@ -32,6 +32,8 @@ def lay_out(work):
     lazylora(work, "train", *inputs, "--steps", 2, "--lr", 0.01, "--batch-tokens", 256, "--run", "run")
     lazylora(work, "trace", *inputs, "--group-by", "kind", "--tag", MARKUP, "--out", "base")
     lazylora(work, "trace", *inputs, "--group-by", "kind", "--adapter", "run/adapter", "--out", "adapted")
+    (work / "sets").write_text(lazylora(work, "analyze", "base", "--keep", "75,50,25"))
+    (work / "losses").write_text(lazylora(work, "eval", *inputs, "--max-tokens", 500, "--without-experts", "sets", "--json"))
 
 
 def open_report(browser, work, *arguments):
@@ -90,6 +92,15 @@ def check_charts(page, work):
     print("ok groups are drawn side by side, under labels that differ, with numbers and a legend")
 
 
+def check_losses(page, work):
+    line, curve = json.loads((work / "losses").read_text()), chart(page, "Loss with fewer")
+    for dot, kept in zip(curve.locator("circle").all(), [*line["without_experts"][::-1], line["base"]], strict=True):
+        dot.hover(force=True)
+        share, loss = (float(text.split(": ")[1]) for text in page.locator("#tooltip").inner_text().splitlines())
+        assert share == 100 * kept.get("experts_kept", 1) and abs(loss / kept["loss"] - 1) < 1e-3
+    print("ok the curve has eval's loss at each share of the experts")
+
+
 def check_harmless(page):
     assert not page.trouble, page.trouble
     assert page.locator("img").count() == 0 and page.locator("script").count() == 2
@@ -103,9 +114,10 @@ def main(work):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         print(f"# Chromium {browser.version}")
-        page = open_report(browser, work, "base")
+        page = open_report(browser, work, "base", "--losses", "losses")
         check_passages(page, work)
         check_charts(page, work)
+        check_losses(page, work)
         check_harmless(page)
         page = open_report(browser, work, "adapted", "base")
         titles = [plot.get_attribute("aria-label") for plot in chart(page, "How far routing moved").all()]

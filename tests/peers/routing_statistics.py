@@ -227,7 +227,7 @@ def check_tokens(traces, groups):
 
 
 def check_least_used(traces, groups):
-    ours = [line for line in lazylora("analyze", traces, "--keep", "75,50").decode().splitlines() if line[0] != "#"]
+    ours = [line.split("=")[1] for line in lazylora("analyze", traces, "--keep", "75,50").decode().splitlines()]
     order = np.argsort(-sum(group.shares for group in groups), 1, kind="stable")
     for line, share in zip(ours, (0.75, 0.5), strict=True):
         dropped = np.sort(order[:, round(share * order.shape[1]) :])

@@ -19,6 +19,7 @@ check() { "$python/bin/python" "tests/peers/$1.py" "$build" "${@:2}" || echo "no
     check preferences "$model"
     check tokens "$model"
     check families
+    check routing
     check routing_statistics
     check routing_report
     check event_files

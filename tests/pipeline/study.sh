@@ -88,6 +88,47 @@ test_a_published_corpus_keeps_its_figures_and_loses_its_text() {
     refused 2 'take both files from one recording' lazylora analyze own
 }
 
+test_experts_are_taken_out_of_routing_in_one_sweep() {
+    use_case granitemoe
+    local evaluate=(lazylora eval "${inputs[@]}" --adapter "$golden/adapter" --precision fp32 --json)
+    "${evaluate[@]}" >whole
+    lazylora trace "${inputs[@]}" --adapter "$golden/adapter" --precision fp32 --out traces
+    { printf '\xef\xbb\xbf# mine\n\n' && lazylora analyze traces --keep 75,25; } | sed 's/$/\r/' >sets
+    "${evaluate[@]}" --without-experts sets --without-experts 0-1:3+2:0 >pruned
+    holds pruned 'length == 1 and (.[0] | .sweeps == 1 and .adapter == $whole[0].adapter and .adapter.loss as $loss
+        | .without_experts | map(.name) == ["busiest-9-of-12", "busiest-3-of-12", "0-1:3+2:0"]
+        and map(.experts_kept * 36 | round) == [27, 9, 33]
+        and all(.loss != $loss and (.loss - $loss - .difference.loss | fabs) < 1e-9))' --slurpfile whole whole
+    "${evaluate[@]}" --without-experts 0-1:3+2:0 --no-sharing --chunk-tokens 7 >alone
+    same "$(jq '.without_experts[0].loss' alone)" "$(jq '.without_experts[2].loss' pruned)"
+    use_optimised_build
+    script -qec "lazylora eval ${inputs[*]@Q} --without-experts sets" /dev/null | grep -Eq '^ +25.00% .* to .* busiest-3-of-12'
+}
+
+test_an_expert_that_no_token_chose_is_worth_nothing() {
+    use_optimised_build
+    echo 'The lamp was lit.' >text.txt
+    local idle
+    idle=$(lazylora analyze "$(trace --data text.txt --out traces)" --json |
+        jq -r '.load | map("\(.layer):\(.dead_experts | map(tostring) | join(","))") | join("+")')
+    lazylora eval --model "$DEMO/model" --data text.txt --without-experts "idle=$idle" --json >measured
+    holds measured '.[0] | .without_experts[0].loss == .base.loss and .without_experts[0].experts_kept < 0.7'
+}
+
+test_a_set_that_cannot_be_measured_is_refused() {
+    use_optimised_build
+    local evaluate=(lazylora eval --model "$DEMO/model" --data "$DEMO/heldout.jsonl" --without-experts)
+    refused 2 "'sets.txt' is not LAYERS:EXPERTS" "${evaluate[@]}" sets.txt
+    printf '1:2\r\n1:2+3\r\n' >sets.txt
+    refused 2 "sets.txt, line 2: '3' is not" "${evaluate[@]}" sets.txt
+    seq -f 1:%g 17 >sets.txt
+    refused 2 'line 17: there are over 16 sets' "${evaluate[@]}" sets.txt
+    refused 2 'layers are 0 to 3' "${evaluate[@]}" 4:0
+    refused 2 'experts are 0 to 31' "${evaluate[@]}" 1:32
+    refused 2 'a layer that has no experts' "${evaluate[@]}" 0:1
+    refused 2 'leaves layer 2 with 3 experts, and a token takes 4' "${evaluate[@]}" 2:0-27+1-3:28
+}
+
 test_flags_that_cannot_be_honoured_are_refused() {
     local analyze=(lazylora analyze "$ROOT/tests/samples/trace-v1")
     refused 2 'goes with --table tokens' "${analyze[@]}" --layer 1

@@ -60,15 +60,32 @@ static void score(const struct shape *shape, float *logits)
         logits[expert] = 1 / (1 + expf(-logits[expert]));
 }
 
+/* What the choice of one token's experts goes by. */
+struct ballot {
+    const float *scores, *bias; /* the second may be NULL */
+    const bool *absent;         /* likewise */
+};
+
+static bool is_absent(struct ballot ballot, size_t expert)
+{
+    return ballot.absent && ballot.absent[expert];
+}
+
+static float standing_of(struct ballot ballot, size_t expert)
+{
+    return is_absent(ballot, expert) ? -INFINITY
+                                     : ballot.scores[expert] + (ballot.bias ? ballot.bias[expert] : 0);
+}
+
 /* A bit for each group whose best two experts, together, are among the best. */
-static uint64_t choose_groups(const struct shape *shape, const float *scores, const float *bias)
+static uint64_t choose_groups(const struct shape *shape, struct ballot ballot)
 {
     const size_t groups = shape->router_groups, size = shape->experts / groups;
     float merits[ROUTER_GROUP_LIMIT];
     for (size_t group = 0; group < groups; group++) {
         float best = -INFINITY, second = -INFINITY;
         for (size_t expert = group * size; expert < (group + 1) * size; expert++) {
-            const float candidate = scores[expert] + (bias ? bias[expert] : 0);
+            const float candidate = standing_of(ballot, expert);
             const bool leads = outranks(candidate, best);
             second = leads ? best : outranks(candidate, second) ? candidate : second;
             best = leads ? candidate : best;
@@ -86,24 +103,54 @@ static uint64_t choose_groups(const struct shape *shape, const float *scores, co
     return chosen;
 }
 
+static bool is_eligible(const struct shape *shape, struct ballot ballot, uint64_t groups,
+                        size_t expert)
+{
+    return !is_absent(ballot, expert) &&
+ (groups == UINT64_MAX || groups >> (expert * shape->router_groups / shape->experts) & 1);
+}
+
+/* All of them, if there are none, or if too few experts are left in the best. */
+static uint64_t eligible_groups(const struct shape *shape, struct ballot ballot)
+{
+    if (!shape->router_groups)
+        return UINT64_MAX;
+    const uint64_t chosen = choose_groups(shape, ballot);
+    size_t left = 0;
+    for (size_t expert = 0; ballot.absent && expert < shape->experts; expert++)
+        left += is_eligible(shape, ballot, chosen, expert);
+    return !ballot.absent || left >= shape->top_k ? chosen : UINT64_MAX;
+}
+
+static const bool *absent_for(const struct block_context *block, size_t row)
+{
+    const size_t set = block->absent_experts ? block->row_prunings[row] : 0;
+    return set ? block->absent_experts +
+                     ((set - 1) * block->shape->layers + block->layer) * block->shape->experts
+               : NULL;
+}
+
 static void pick_experts(void *context, size_t row, size_t worker)
 {
     (void)worker;
     const struct picking *picking = context;
     const struct shape *shape = picking->block->shape;
-    const size_t top_k = shape->top_k, groups = shape->router_groups;
-    const float *bias = picking->block->weights->vectors[ROLE_ROUTER_BIAS];
+    const size_t top_k = shape->top_k;
     float *scores = row_at(picking->logits, row), *route = row_at(picking->routes, row);
     float *biased = route + top_k;
+    const struct ballot ballot = {scores, picking->block->weights->vectors[ROLE_ROUTER_BIAS],
+                                  absent_for(picking->block, row)};
+    for (size_t expert = 0; ballot.absent && expert < shape->experts; expert++)
+        scores[expert] = ballot.absent[expert] ? -INFINITY : scores[expert];
     score(shape, scores);
-    const uint64_t chosen = groups ? choose_groups(shape, scores, bias) : 0;
+    const uint64_t groups = eligible_groups(shape, ballot);
 
     /* Candidates come in ascending order, so dropping the weakest keeps the picks sorted. */
     size_t count = 0, weakest = 0;
     for (size_t expert = 0; expert < picking->logits.width; expert++) {
-        if (groups && !(chosen >> (expert * groups / shape->experts) & 1))
+        if (!is_eligible(shape, ballot, groups, expert))
             continue;
-        const float candidate = scores[expert] + (bias ? bias[expert] : 0);
+        const float candidate = standing_of(ballot, expert);
         if (count == top_k) {
             if (!outranks(candidate, biased[weakest]))
                 continue;

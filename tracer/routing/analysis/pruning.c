@@ -12,10 +12,10 @@ int kept_shares_parse(const char *list, struct kept_shares *shares)
         const double percent = strtod(at, &end);
         end += *end == '%';
         if (!(percent > 0 && percent < 100) || (*end && *end != ',') ||
-            shares->count == KEPT_SHARE_LIMIT)
+            shares->count == EXPERT_SET_LIMIT)
             return REFUSE("--keep takes up to %d percentages between 0 and 100, such as 90,75,50, "
                           "not '%s'",
-                          KEPT_SHARE_LIMIT, list);
+                          EXPERT_SET_LIMIT, list);
         shares->percents[shares->count++] = percent;
         at = *end ? end + 1 : NULL;
     }
@@ -59,7 +59,7 @@ int print_least_used(const struct study *study, const struct kept_shares *shares
     }
     for (size_t i = 0; i < shares->count; i++) {
         const size_t kept = kept_experts(shares->percents[i], trace->experts);
-        printf("# keeps the busiest %zu of %zu experts in each layer\n", kept, trace->experts);
+        printf("busiest-%zu-of-%zu=", kept, trace->experts);
         for (size_t at = 0; at < layers.count; at++) {
             print_layer(study, layers.at[at], kept);
             putchar(at + 1 < layers.count ? '+' : '\n');

@@ -1,13 +1,12 @@
 /* Sets of experts for `lazylora eval --without-experts`. */
 #pragma once
 
+#include "proto/model/expert_set.h"
 #include "tracer/routing/analysis/study.h"
-
-enum { KEPT_SHARE_LIMIT = 15 };
 
 struct kept_shares {
     size_t count;
-    double percents[KEPT_SHARE_LIMIT];
+    double percents[EXPERT_SET_LIMIT];
 };
 
 int kept_shares_parse(const char *list, struct kept_shares *shares);
