@@ -11,7 +11,7 @@ commands='Train:
   plan       print what a run would cost, and train nothing
   train      fine-tune a LoRA adapter, or go on with a run
   resume     go on with a run from its folder alone, or extend it
-  status     show how a run is doing
+  status     show how a run or a trace is doing
   stop       ask a run to stop at the end of its step
   service    print a systemd user unit that keeps a run going
 

@@ -1,5 +1,6 @@
 /* Forward sweeps over every file's rows, once for each contender: the base, each adapter, and
-   then the last of those without each set of experts. Files share sweeps. Leaves a line of measures for each file in the job's RUN_MEASURES. */
+   then the last of those without each set of experts. Files share sweeps. Leaves a line of measures
+   for each file in the job's RUN_MEASURES. */
 #include "compute/jobs/jobs.h"
 #include "compute/jobs/paired.h"
 #include "compute/jobs/preferences.h"
@@ -81,7 +82,8 @@ static void add_copies(const struct evaluation *self, size_t rows)
 {
     for (size_t model = BASE + 1; model < self->copies; model++)
         for (size_t row = 0; row < rows; row++)
-            batch_copy(&self->engine->batch, row, self->contenders[model].adapter)->pruning = self->contenders[model].pruning;
+            batch_copy(&self->engine->batch, row, self->contenders[model].adapter)->pruning =
+                self->contenders[model].pruning;
 }
 
 /* An interval is as wide either way round. */

@@ -25,8 +25,8 @@ struct sequence {
     size_t dataset;
     int adapter;
     uint8_t pruning; /* the number, from 1, of a set of experts that it does without; or 0 */
-    bool is_probe; /* it only tries an update, and its adapter may be a trial */
-    bool is_aid;   /* it only gives a score that the loss of another needs */
+    bool is_probe;   /* it only tries an update, and its adapter may be a trial */
+    bool is_aid;     /* it only gives a score that the loss of another needs */
     size_t label_count, label_bytes;
     size_t past; /* tokens that earlier sweeps of a generation saw */
     enum loss_kind loss_kind;

@@ -179,7 +179,8 @@ static void add_sequences(struct cutter *self, size_t from, size_t end)
         do
             to++;
         while (self->cutting.least_saving && to < end &&
-               sequences[to].adapter == sequences[from].adapter && sequences[to].pruning == sequences[from].pruning);
+               sequences[to].adapter == sequences[from].adapter &&
+               sequences[to].pruning == sequences[from].pruning);
         add_trees(self, from, to);
     }
 }
@@ -202,7 +203,7 @@ static struct pieces pieces_for(const struct batch *batch, size_t longest)
                             .targets = allocate(tokens, sizeof *pieces.targets),
                             .adapters = allocate(tokens, sizeof *pieces.adapters),
                             .prunings = allocate(tokens, sizeof *pieces.prunings),
-.label_counts = allocate(tokens, sizeof *pieces.label_counts),
+                            .label_counts = allocate(tokens, sizeof *pieces.label_counts),
                             .reaches_head = allocate(tokens, sizeof *pieces.reaches_head),
                             .places = allocate(tokens, sizeof *pieces.places)};
     for (size_t token = 0; token < tokens; token++)

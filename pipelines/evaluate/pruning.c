@@ -40,8 +40,9 @@ static int add_file(struct set_list *sets, const char *path)
             return REFUSE("%s, line %zu: %s; mend the file", path, number, error_message());
         number += ends_line;
     }
-    return sets->count > before ? STATUS_OK
-                                : REFUSE("%s holds no set; 'lazylora analyze --keep' prints some", path);
+    return sets->count > before
+               ? STATUS_OK
+               : REFUSE("%s holds no set; 'lazylora analyze --keep' prints some", path);
 }
 
 int pruning_settle(struct settings *settings)
@@ -57,7 +58,8 @@ int pruning_settle(struct settings *settings)
         if (file_exists(given.at[i]))
             TRY(add_file(&sets, given.at[i]));
         else if (add_set(&sets, given.at[i]) != STATUS_OK)
-            return REFUSE("--without-experts: %s; mend it, or name a file of sets", error_message());
+            return REFUSE("--without-experts: %s; mend it, or name a file of sets",
+                          error_message());
     settings->without_experts = intern_texts(sets.texts, sets.count);
     settings->no_cache = true; /* which holds the whole model's layers */
     return STATUS_OK;

@@ -82,7 +82,8 @@ advertise() {
 }
 
 tidy_folders() {
+    rm -f -- "${notes[@]}" # first, since a note that leads nowhere means that its job died
     ((${#leftovers[@]} == 0)) || lazylora-clear -- "${leftovers[@]}" || true
-    rm -f -- "${notes[@]}" ${new_lock:+"$new_lock"}
+    rm -f -- ${new_lock:+"$new_lock"}
     rmdir -- "${made[@]}" 2>/dev/null || true
 }

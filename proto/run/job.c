@@ -263,7 +263,9 @@ size_t job_lowest_adapted_layer(const struct job *job)
 
 size_t job_compared_models(const struct job *job)
 {
-    return job->kind == JOB_EVAL || job->settings.compare ? 1 + job->adapter_count + job->settings.without_experts.count : 1;
+    return job->kind == JOB_EVAL || job->settings.compare
+               ? 1 + job->adapter_count + job->settings.without_experts.count
+               : 1;
 }
 
 size_t job_usual_rows_aside(const struct job *job)

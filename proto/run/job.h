@@ -105,7 +105,7 @@ void job_turn_to_filling(struct job *job);
 bool job_fills_cache(const struct job *job);
 /* The lowest layer that any adapter covers, or the number of layers. */
 size_t job_lowest_adapted_layer(const struct job *job);
-/* The models that each sequence goes through: 1, or the base and each adapter. */
+/* The models that each sequence goes through: 1, or the base, each adapter and each pruning. */
 size_t job_compared_models(const struct job *job);
 /* Whether the loss of any of its datasets is of that sort. */
 bool job_has_loss(const struct job *job, bool (*is_so)(enum loss_kind kind));

@@ -115,6 +115,16 @@ test_an_expert_that_no_token_chose_is_worth_nothing() {
     holds measured '.[0] | .without_experts[0].loss == .base.loss and .without_experts[0].experts_kept < 0.7'
 }
 
+test_a_router_whose_best_groups_run_short_takes_from_all() {
+    use_case deepseek_v3
+    cp -r "$golden/model" ungrouped
+    jq '.topk_group = .n_group' "$golden/model/config.json" >ungrouped/config.json
+    local flags=(--data "$golden/data.jsonl" --without-experts '1-2:1,3,5,7' --json)
+    lazylora eval --model "$golden/model" "${flags[@]}" >measured
+    lazylora eval --model ungrouped "${flags[@]}" >>measured
+    holds measured '.[0].base.loss != .[1].base.loss and .[0].without_experts[0].loss == .[1].without_experts[0].loss'
+}
+
 test_a_set_that_cannot_be_measured_is_refused() {
     use_optimised_build
     local evaluate=(lazylora eval --model "$DEMO/model" --data "$DEMO/heldout.jsonl" --without-experts)

@@ -37,6 +37,23 @@ test_another_job_does_not_take_a_live_trace_for_abandoned() {
     same "$(find fast -name run.json | wc -l)" 2 # of the job, and of its kept work
 }
 
+test_status_follows_a_trace() {
+    use_optimised_build
+    end_jobs_on_exit
+    local trace=(lazylora trace "${SMALL[@]}" --scratch fast --out traces)
+    "${trace[@]}" --max-read-rate 1K &
+    job=$!
+    eventually status_is traces alive
+    lazylora status traces | grep -Eq '^sweep +[01] of 1'
+    kill -KILL $job
+    eventually status_is traces dead
+    "${trace[@]}" --reader 'lazylora-mock-reader --delay 0.03' --read-depth 1 &
+    eventually status_is traces alive
+    lazylora status traces --watch --interval 0.05 --json >looks
+    jq -es 'map(.state) == [(.[1:][] | "alive"), "ended"] and any(.phase == "forward" and .fraction > 0)
+        and .[-1].traces == 1' looks
+}
+
 test_traces_match_the_oracle() {
     for case in "$CASES"/*; do
         out=$(basename "$case")

@@ -145,12 +145,12 @@ static int print_variants(const struct job *job, const json_t *variants)
     return STATUS_OK;
 }
 
-static void print_position(const json_t *status)
+static void print_position(const json_t *status, const char *unit)
 {
     const char *phase = field_text(status, "phase");
     const size_t sweeps = field_size(status, "fill_sweeps"),
                  steps = sweeps ? sweeps : field_size(status, "steps");
-    printf("%-10s %s%zu of %zu", sweeps ? "cache" : "step", sweeps ? "filling, sweep " : "",
+    printf("%-10s %s%zu of %zu", sweeps ? "cache" : unit, sweeps ? "filling, sweep " : "",
            size_min(field_size(status, "step"), steps), steps);
     if (text_equal(phase, "head"))
         printf(", after the head");
@@ -185,7 +185,8 @@ bool status_has_halted(const json_t *status)
 
 bool status_is_live(const json_t *status)
 {
-    return !status_has_halted(status) && !text_equal(field_text(status, "state"), "finished");
+    const char *state = field_text(status, "state");
+    return text_equal(state, "alive") || text_equal(state, "waiting");
 }
 
 int status_print(const struct job *job, const json_t *status)
@@ -198,7 +199,7 @@ int status_print(const struct job *job, const json_t *status)
     if (field_true(status, "stop_wanted"))
         printf("%-10s it will stop when this step is saved\n", "");
     if (!text_equal(state, "finished"))
-        print_position(status);
+        print_position(status, job->kind == JOB_TRACE ? "sweep" : "step");
     TRY(print_variants(job, json_object_get(status, "variants")));
     printf("%-10s %s/s, %zu retries\n", "disk", bytes_of(status, "read_bytes_per_second").text,
            field_size(status, "read_retries"));

@@ -73,8 +73,9 @@ static bool is_absent(struct ballot ballot, size_t expert)
 
 static float standing_of(struct ballot ballot, size_t expert)
 {
-    return is_absent(ballot, expert) ? -INFINITY
-                                     : ballot.scores[expert] + (ballot.bias ? ballot.bias[expert] : 0);
+    return is_absent(ballot, expert)
+               ? -INFINITY
+               : ballot.scores[expert] + (ballot.bias ? ballot.bias[expert] : 0);
 }
 
 /* A bit for each group whose best two experts, together, are among the best. */
@@ -107,7 +108,7 @@ static bool is_eligible(const struct shape *shape, struct ballot ballot, uint64_
                         size_t expert)
 {
     return !is_absent(ballot, expert) &&
- (groups == UINT64_MAX || groups >> (expert * shape->router_groups / shape->experts) & 1);
+           (groups == UINT64_MAX || groups >> (expert * shape->router_groups / shape->experts) & 1);
 }
 
 /* All of them, if there are none, or if too few experts are left in the best. */
