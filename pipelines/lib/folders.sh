@@ -35,10 +35,17 @@ make_folder() {
     local path=$1 missing=()
     while [[ $path == */* && ! -e $path ]]; do missing+=("$path") path=${path%/*}; done
     made=("${missing[@]}" "${made[@]}")
-    mkdir -p "$1" 2>/dev/null && return
+    if mkdir -p "$1" 2>/dev/null; then
+        # Or all that is synced within them could go with their names.
+        ((${#missing[@]} == 0)) || sync -- "${missing[@]/%//..}" 2>/dev/null || true
+        return
+    fi
     say "cannot create the folder $1; choose another place"
     exit 2
 }
+
+# copy_whole FROM TO: no power cut leaves a part of it under that name.
+copy_whole() { cp "$1" "$2.partial" && sync "$2.partial" && mv "$2.partial" "$2"; }
 
 # make_parent_of [FILE]
 make_parent_of() { [[ -z ${1%/*} ]] || make_folder "${1%/*}"; }

@@ -36,7 +36,7 @@ configure() {
 
 # examine FOLDER: checks the model, the adapter and the data.
 examine() {
-    cp "$sockets/run.json" "$1/run.json"
+    copy_whole "$sockets/run.json" "$1/run.json"
     in_foreground lazylora-survey "$1"
     in_foreground lazylora-adapt "$1"
     in_foreground lazylora-encode "$1"

@@ -147,10 +147,20 @@ static bool is_job_record(const char *path)
            json_is_array(json_object_get(json_object_get(record, "settings"), "given"));
 }
 
+/* What a power cut leaves of a short file that was not synced. */
+static bool is_blank(const char *path)
+{
+    static const char zeros[HEAD_BYTES];
+    AUTO_FREE char *content = NULL;
+    size_t bytes = 0;
+    return file_load(path, HEAD_BYTES, &content, &bytes) == STATUS_OK &&
+           memcmp(content, zeros, bytes) == 0;
+}
+
 static bool is_sockets_note(const char *path)
 {
     static const char line[] = "/*lazylora-sockets." DIGITS ".*";
-    return head_matches(path, 0, line) && every_line_matches(path, line);
+    return is_blank(path) || (head_matches(path, 0, line) && every_line_matches(path, line));
 }
 
 static bool has_no_content(const char *path)
@@ -165,11 +175,16 @@ static bool is_part_of_draft(const char *path)
     return matches("@(run.json?(.partial)|logs|data|" PARTIAL_FILE_PREFIX "*)", name_of(path));
 }
 
+static bool precedes_record(const char *path)
+{
+    return text_equal(name_of(path), "run.json.partial") || has_no_content(path);
+}
+
 static bool is_draft(const char *path)
 {
     AUTO_FREE char *record = run_path(path, RUN_RECORD);
     return text_equal(name_of(path), "draft") && every_entry(path, is_part_of_draft) &&
-           (is_job_record(record) || has_no_content(path));
+           (is_job_record(record) || every_entry(path, precedes_record));
 }
 
 static bool is_token_file(const char *path)

@@ -95,5 +95,7 @@ int ownership_remove(const char *path, enum artifact artifact)
         AUTO_FREE char *part = run_path(path, first[i]);
         TRY(folder_remove(part));
     }
+    if (artifact == ARTIFACT_DRAFT)
+        TRY(folder_sync(path));
     return folder_remove(path);
 }

@@ -45,7 +45,9 @@ int folder_create(const char *path)
         TRY(folder_create(parent));
     if (mkdir(path, 0777) == 0) {
         note_created(path);
-        return STATUS_OK;
+        /* Or all that is synced within it could go with its name. A parent may be closed to
+         * reading. */
+        return access(parent, R_OK) == 0 ? folder_sync(parent) : STATUS_OK;
     }
     if (errno == EEXIST)
         return STATUS_OK;

@@ -125,7 +125,6 @@ static struct tensor_table list_trunk(const struct checkpoint *checkpoint, uint6
 static int pack_all(const struct checkpoint *checkpoint, int fd, const char *path,
                     struct tensor_table *table, struct packed *packed)
 {
-    TRY(safetensors_write_table(fd, path, table));
     struct progress progress = progress_start("trunk");
     const size_t count = table->count / 2;
     int status = STATUS_OK;
@@ -168,6 +167,14 @@ static int check_space(const char *path, const char *folder, uint64_t bytes)
                   folder, quantity_bytes((double)room).text, quantity_bytes((double)bytes).text);
 }
 
+/* The header shows whose file it is, so no power cut may leave the name without it. */
+static int begin_file(const char *path, struct tensor_table *table)
+{
+    struct staged_file file;
+    TRY(staged_open(&file, path));
+    return staged_finish(&file, safetensors_write_table(file.fd, path, table));
+}
+
 static int pack_into(const struct checkpoint *checkpoint, const char *folder,
                      struct tensor_table *table, struct packed *packed)
 {
@@ -186,11 +193,14 @@ static int pack_into(const struct checkpoint *checkpoint, const char *folder,
         owner == OWNER_THIS_MODEL && file_exists(final_path) ? final_path : partial_path;
     const bool goes_on = owner_of(path, table->metadata) == OWNER_THIS_MODEL &&
                          !trunk_is_older_than_shards(checkpoint, path);
-    const int afresh = goes_on ? 0 : O_TRUNC;
     TRY(check_space(path, folder, packed->bytes));
-    AUTO_CLOSE int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC | afresh, 0666);
+    if (!goes_on)
+        TRY(begin_file(path, table));
+    AUTO_CLOSE int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0)
         return REFUSE("cannot write %s: %m; give --out another folder", path);
+    if (goes_on)
+        TRY(safetensors_write_table(fd, path, table));
     TRY(pack_all(checkpoint, fd, path, table, packed));
     if (rename(path, final_path) != 0)
         return file_cannot_write(final_path);

@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# A sample of the power cuts in tests/power/.
+source "$(dirname "$0")/../harness.sh"
+
+cut() { python3 "$ROOT/tests/power/cut.py" "$BUILD" "$@"; }
+
+need_strace() { strace -o /dev/null true || skip "strace may not run here"; }
+
+test_every_cut_under_a_short_command() {
+    need_strace
+    cut split export trunk dump
+}
+
+test_some_cuts_under_the_others() {
+    need_strace
+    cut adamw orthogonal kto cache trace eval --sample 5
+}
+
+test_the_simulator_notices_a_missing_sync() {
+    need_strace
+    cut dump --each-sync >found
+    grep -q 'sync of new/N: new/dump is there, but not whole' found
+    grep -q 'sync of new: the job had ended, but its results are not all there' found
+}
+
+run_tests

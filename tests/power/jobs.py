@@ -1,0 +1,48 @@
+"""The jobs that the power is cut under. Each runs in a folder of its own, beside a file of the user's."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+CASE, DEMO = ROOT / "tests/families/granitemoe", ROOT / "pipelines/demo"
+MODEL = ["--model", CASE / "model"]
+DATA = [*MODEL, "--data", CASE / "data.jsonl", "--threads", 1]
+PAIRS = [*MODEL, "--data", ROOT / "tests/power/pairs.jsonl", "--threads", 1]
+STEPS = ["--run", "runs/run", "--steps", 3, "--batch-tokens", 64, "--max-length", 32, "--keep", 1]
+HELD_OUT = ["--eval-data", CASE / "data.jsonl", "--allow-overlap", "--eval-every", 2]
+RUN = ["runs/run/adapter/*", "runs/run/best/*.safetensors", "runs/run/variants/*/adapter/*"]
+LOGS = ["runs/run/metrics.jsonl", "runs/run/eval.jsonl", "runs/run/variants/*/metrics.jsonl"]
+
+
+@dataclass
+class Job:
+    command: list
+    outputs: list  # patterns of files that are whole or absent, and end in the same bits
+    logs: list = field(default_factory=list)  # of files whose figures end the same
+    before: list = field(default_factory=list)  # a command that runs first, undisturbed
+    slow_layers: bool = False  # they take long enough to be synced, so at most one may be redone
+
+
+def training(*flags, data=DATA, **more):
+    return Job(["train", *data, *STEPS, *flags], RUN, LOGS, **more)
+
+
+TRAINED = ["train", *DATA, *STEPS, "--rank", 2]
+JOBS = {
+    "adamw": training("--rank", 2, *HELD_OUT),
+    "slow-layers": training("--rank", 2, "--scratch", "fast/scratch", slow_layers=True),
+    "orthogonal": training("--rank", 2, "--optimizer", "orthogonal", "--precision", "int8"),
+    "variants": training("--variant", "a:rank=2", "--variant", "b:rank=3", "--precision", "bf16"),
+    "cache": training("--rank", 2, "--layers", "2-2", "--precision", "fp32"),
+    "dpo": training("--adapter", CASE / "adapter", data=PAIRS, slow_layers=True),
+    "kto": training("--rank", 2, "--loss", "kto", data=PAIRS),
+    "orpo": training("--rank", 2, "--loss", "orpo", data=PAIRS),
+    "eval": Job(["eval", *DATA, "--run", "runs/run", "--scratch", "fast"], RUN, LOGS, before=TRAINED),
+    "trace": Job(["trace", *DATA, "--out", "new/trace", "--scratch", "fast"], ["new/trace/**/*.bin"]),
+    "dump": Job(["dump", *DATA, "--out", "new/dump"], ["new/dump"]),
+    "trunk": Job(["trunk", *MODEL, "--out", "new/trunk"], ["new/trunk/*.safetensors"]),
+    "split": Job(["split", "--model", DEMO / "model", "--data", DEMO / "heldout.jsonl", "--out", "new/sets"], ["new/sets/*"]),
+    "export": Job(["export", *MODEL, "--adapter", CASE / "adapter", "--format", "peft", "--out", "new/peft"], ["new/peft/*"]),
+    "merge": Job(["export", *MODEL, "--adapter", CASE / "adapter", "--format", "merged", "--out", "new/merged"], ["new/merged/*"]),
+    "report": Job(["report", "runs/run"], ["runs/run/adapter/*"], before=TRAINED),
+}

@@ -1,0 +1,98 @@
+"""Runs a command under strace, and gives what all its processes did to the files under one folder."""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections import namedtuple
+
+CALLS = (
+    "openat,creat,write,pwrite64,writev,pwritev,ftruncate,fallocate,copy_file_range,fsync,fdatasync,"
+    "mkdir,mkdirat,rename,renameat,renameat2,link,linkat,unlink,unlinkat,rmdir,chdir,fchdir"
+)
+LINE = re.compile(r"(\w+)\((.*)\) += (\d+)(?:<([^>]*)>)?")
+TEXT = re.compile(r'"((?:\\x..)*)"')
+DESCRIPTOR = re.compile(r"<((?:\\x..)*)>")
+
+# `began` is how many events had ended when this call did begin.
+Event = namedtuple("Event", "kind path detail began")
+
+
+def decode(escaped):
+    return bytes.fromhex(escaped.replace("\\x", ""))
+
+
+def path_of(argument):
+    return os.fsdecode(decode(DESCRIPTOR.search(argument)[1])).removesuffix(" (deleted)")
+
+
+class Listener:
+    def __init__(self, root):
+        self.root, self.events, self.nameless, self.places = str(root), [], {}, {}
+
+    def add(self, began, kind, path, detail=None):
+        if (path + "/").startswith(self.root + "/"):
+            self.events.append(Event(kind, os.path.relpath(path, self.root), detail, began))
+
+    def paths(self, process, arguments):
+        """Those that a call names, each from the descriptor before it."""
+        found, start = [], self.places.get(process, self.root)
+        for argument in arguments:
+            if TEXT.match(argument):
+                path = os.fsdecode(decode(TEXT.match(argument)[1]))
+                found.append(self.nameless.get((process, path)) or os.path.normpath(os.path.join(start, path)))
+            elif DESCRIPTOR.search(argument):
+                start = path_of(argument)
+        return found
+
+    def hear(self, process, text, began):
+        if not (parts := LINE.match(text)):
+            return  # it failed
+        call, listed, result, opened = parts.groups()
+        arguments, result = listed.split(", "), int(result)
+        if call in ("openat", "creat"):
+            path = path_of(f"<{opened}>")
+            if "O_TMPFILE" in listed:
+                self.nameless[process, f"/proc/self/fd/{result}"] = path
+                self.add(began, "nameless", path)
+            elif "O_CREAT" in listed or call == "creat":
+                self.add(began, "create", path)
+            if "O_TRUNC" in listed or call == "creat":
+                self.add(began, "resize", path, 0)
+        elif "write" in call:
+            data = b"".join(map(decode, TEXT.findall(listed)))[:result]
+            self.add(began, "write", path_of(arguments[0]), (int(arguments[-1]) if call[0] == "p" else None, data))
+        elif call == "ftruncate":
+            self.add(began, "resize", path_of(arguments[0]), int(arguments[1]))
+        elif call == "fallocate" and arguments[1] == "0":
+            self.add(began, "extend", path_of(arguments[0]), int(arguments[2]) + int(arguments[3]))
+        elif call == "copy_file_range" and result:
+            self.add(began, "copy", path_of(arguments[2]), (path_of(arguments[0]), arguments[1], arguments[3], result))
+        elif call.endswith("chdir"):
+            self.places[process] = path_of(arguments[0]) if call[0] == "f" else self.paths(process, arguments)[0]
+        elif call.endswith("sync"):
+            self.add(began, "sync", path_of(arguments[0]))
+        elif call.startswith(("rename", "link")):
+            source, target = self.paths(process, arguments)
+            kind = "exchange" if "RENAME_EXCHANGE" in listed else "link" if call[0] == "l" else "rename"
+            self.add(began, kind, target, os.path.relpath(source, self.root))
+        elif call.startswith(("mkdir", "unlink", "rmdir")):
+            self.add(began, "mkdir" if call[0] == "m" else "remove", self.paths(process, arguments)[0])
+
+
+def record(command, root, environment):
+    listener, unfinished = Listener(root), {}
+    with tempfile.NamedTemporaryFile("r") as log:
+        watch = ["strace", "-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s", str(1 << 26), "-o", log.name]
+        done = subprocess.run([*watch, "-e", f"trace={CALLS}", "-e", "signal=none", *command], cwd=root, env=environment, capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+        for line in log:
+            process, text = line.rstrip("\n").split(None, 1)
+            if text.endswith("<unfinished ...>"):
+                unfinished[process] = text.removesuffix(" <unfinished ...>"), len(listener.events)
+            elif text.startswith("<..."):
+                start, began = unfinished.pop(process)
+                listener.hear(process, start + text.partition("resumed>")[2], began)
+            else:
+                listener.hear(process, text, len(listener.events))
+    return listener.events
