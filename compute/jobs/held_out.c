@@ -12,18 +12,36 @@ struct file_score {
     struct tally preferences;
 };
 
-struct held_out held_out_of(const struct job *job, const struct shares *shares)
+/* Where the rank's stretch begins, which is never within a pair. */
+static int first_row_of(const struct token_file *data, const struct shares *shares, size_t rank,
+                        size_t *first)
 {
+    struct token_row row = {0};
+    *first = shares_first_row(shares, rank, data->totals.rows);
+    if (*first < data->totals.rows)
+        TRY(token_file_row(data, *first, &row));
+    *first += row.marks.side == SIDE_REJECTED;
+    return STATUS_OK;
+}
+
+int held_out_find(const struct job *job, const struct shares *shares, struct held_out *held_out)
+{
+    *held_out = (struct held_out){0};
     for (size_t i = 0; i < job->dataset_count; i++) {
-        if (job->datasets[i].purpose != PURPOSE_HELD_OUT)
+        if (job->datasets[i].purpose != PURPOSE_HELD_OUT || !job->datasets[i].rows)
             continue;
-        const size_t together = job->datasets[i].pairs ? 2 : 1,
-                     examples = job->datasets[i].rows / together,
-                     first = shares_first_row(shares, ranks_own(), examples),
-                     end = shares_first_row(shares, ranks_own() + 1, examples);
-        return (struct held_out){i, together * first, together * (end - first), examples > 0};
+        AUTO_FREE char *path = job_dataset_path(job, i);
+        struct token_file data;
+        TRY(token_file_open(path, &data));
+        size_t first = 0, end = 0;
+        int status = first_row_of(&data, shares, ranks_own(), &first);
+        if (status == STATUS_OK)
+            status = first_row_of(&data, shares, ranks_own() + 1, &end);
+        token_file_close(&data);
+        *held_out = (struct held_out){i, first, end - first, true};
+        return status;
     }
-    return (struct held_out){0};
+    return STATUS_OK;
 }
 
 /* 0 if there is only one. */

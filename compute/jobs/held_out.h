@@ -11,7 +11,7 @@ struct held_out {
     bool exists;
 };
 
-struct held_out held_out_of(const struct job *job, const struct shares *shares);
+int held_out_find(const struct job *job, const struct shares *shares, struct held_out *held_out);
 /* Once the head has run, on a sweep that ends before the stretch's row `next_row`. */
 int held_out_note_sweep(const struct held_out *held_out, struct engine *engine, size_t next_row);
 /* Tells the tracer and optim, from a resume point that has all ranks' sums. All ranks must call it.

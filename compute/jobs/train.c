@@ -278,7 +278,7 @@ int train_job(struct engine *engine)
     if (self.shares.count != ranks_count())
         return REFUSE("%s/run.json is for %zu ranks; go on with 'lazylora resume'", job->folder,
                       self.shares.count);
-    self.held_out = held_out_of(job, &self.shares);
+    TRY(held_out_find(job, &self.shares, &self.held_out));
     size_t steps_done = 0;
     TRY(exchange_steps_done(&engine->exchange, &steps_done));
     if (!self.adapters || steps_done > self.steps)

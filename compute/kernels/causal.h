@@ -18,6 +18,12 @@ struct causal {
     const float *sinks; /* for each head, a score with no value; may be NULL */
 };
 
+/* The first position that a query at `position` sees. */
+static inline size_t causal_first_seen(const struct causal *causal, size_t position)
+{
+    return causal->window && position >= causal->window ? position + 1 - causal->window : 0;
+}
+
 /* A part of each head, where the heads lie `step` floats apart in a row. */
 struct head_parts {
     struct rows rows;

@@ -57,12 +57,6 @@ void causal_head_gather_keys(const struct causal_head *head)
     head_copy(head->values, head->v);
 }
 
-static size_t first_seen(const struct causal_head *head, size_t position)
-{
-    const size_t window = head->causal->window;
-    return window ? position + 1 - size_min(position + 1, window) : 0;
-}
-
 /* The first of the sight's keys that is not before `position`. */
 static size_t key_at(const struct sight *sight, size_t position)
 {
@@ -81,7 +75,7 @@ static struct block block_at(const struct causal_head *head, const struct causal
         block.lowest = size_min(block.lowest, block.positions[query]);
         block.highest = size_max(block.highest, block.positions[query]);
     }
-    block.first_key = key_at(sight, first_seen(head, block.lowest));
+    block.first_key = key_at(sight, causal_first_seen(head->causal, block.lowest));
     block.end_key = key_at(sight, block.highest + 1);
     return block;
 }
@@ -166,11 +160,12 @@ static void gather_figures(float *buffer, struct rows by_head, const struct bloc
 static void mask(const struct causal_head *head, const struct block *block, struct score_tile tile)
 {
     const size_t start = head->sight->key_position + tile.first, end = start + tile.count;
-    if (end <= block->lowest + 1 && start >= first_seen(head, block->highest))
+    if (end <= block->lowest + 1 && start >= causal_first_seen(head->causal, block->highest))
         return;
     for (size_t query = tile.column; query < block->count; query++) {
         const size_t position = block->positions[query];
-        for (size_t key = start; key < size_min(end, first_seen(head, position)); key++)
+        for (size_t key = start; key < size_min(end, causal_first_seen(head->causal, position));
+             key++)
             row_at(head->scores, key - start)[query] = -INFINITY;
         for (size_t key = size_max(start, position + 1); key < end; key++)
             row_at(head->scores, key - start)[query] = -INFINITY;

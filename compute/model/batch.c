@@ -76,6 +76,8 @@ size_t batch_set_end(const struct batch *batch, size_t first)
     for (; end < batch->count && end != batch->trained_count; end++) {
         const struct sequence *next = &batch->sequences[end];
         if (next->adapter != own->adapter || next->dataset != own->dataset ||
+            next->loss_kind != own->loss_kind ||
+            side_is_paired(next->marks.side) != side_is_paired(own->marks.side) ||
             next->is_probe != own->is_probe || next->is_aid != own->is_aid)
             break;
     }

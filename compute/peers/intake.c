@@ -8,16 +8,15 @@ static bool marks_suit_loss(const Lazylora__Batch *rows)
     if (rows->n_sides != rows->n_lengths || rows->n_weights != rows->n_lengths ||
         rows->loss >= LOSS_KINDS)
         return false;
-    const bool has_pairs = rows->loss == LOSS_DPO || rows->loss == LOSS_ORPO ||
-                           (rows->n_sides && rows->sides[0] == SIDE_CHOSEN);
-    for (size_t i = 0; i < rows->n_sides; i++) {
+    uint32_t before = SIDE_NONE;
+    for (size_t i = 0; i < rows->n_sides; before = rows->sides[i++]) {
         const uint32_t side = rows->sides[i];
         if (!marks_are_valid((struct row_marks){side, rows->weights[i]}) ||
-            (has_pairs ? side != (i % 2 ? SIDE_REJECTED : SIDE_CHOSEN) || rows->n_sides % 2
-                       : side == SIDE_CHOSEN || side == SIDE_REJECTED))
+            (side == SIDE_REJECTED) != (before == SIDE_CHOSEN) ||
+            ((side == SIDE_GOOD || side == SIDE_BAD) && rows->loss != LOSS_KTO))
             return false;
     }
-    return true;
+    return before != SIDE_CHOSEN;
 }
 
 static bool rows_are_valid(const Lazylora__Batch *rows, size_t vocabulary, size_t max_tokens)
@@ -63,7 +62,7 @@ void intake_add_row(struct batch *batch, const message_t *rows, size_t index, si
     sequence->row = sent->rows[index];
     sequence->label_bytes = sent->label_bytes[index];
     sequence->dataset = sent->dataset;
-    sequence->loss_kind = sent->loss;
+    sequence->loss_kind = sent->sides[index] == SIDE_NONE ? LOSS_SFT : sent->loss;
     sequence->marks = (struct row_marks){sent->sides[index], sent->weights[index]};
     if (loss_trains_prompts(sequence->loss_kind) && sequence->marks.side == SIDE_CHOSEN)
         batch_train_prompt(batch);

@@ -22,10 +22,10 @@ static void print_lines(const char *title, const char *text, FILE *out)
 
 void data_summary_print(const struct job_dataset *facts, FILE *out)
 {
-    const size_t examples = facts->pairs ? facts->pairs : facts->rows;
+    const size_t examples = facts->rows - facts->pairs;
     fprintf(out, "  %-10s %zu %s%s, %zu tokens, %zu with loss; median length %zu, longest %zu\n",
             facts->purpose == PURPOSE_HELD_OUT ? "held out" : "data", examples,
-            facts->pairs ? "pair" : "row", examples == 1 ? "" : "s", facts->tokens,
+            facts->pairs == examples ? "pair" : "row", examples == 1 ? "" : "s", facts->tokens,
             facts->label_tokens, facts->median_length, facts->longest);
     if (facts->is_set_aside)
         fprintf(out,

@@ -9,7 +9,7 @@
 
 #include <math.h>
 
-struct outcome {
+struct token_result {
     double loss, gradient;
     bool is_correct;
 };
@@ -19,8 +19,8 @@ struct head {
     struct held_unit final;
     struct sublayer sublayer;
     struct score_room scores;
-    bool waits;               /* no gradient is known before every score is */
-    struct outcome *outcomes; /* for each token */
+    bool waits;                   /* no gradient is known before every score is */
+    struct token_result *results; /* for each token */
 };
 
 static struct head carve(struct workspace *workspace, const struct shape *shape,
@@ -105,8 +105,8 @@ static int note_scores(struct head *self, size_t first, size_t end)
             return FAIL(
                 "the loss is not finite though the last layer's output is, so lm_head or the "
                 "final norm is damaged; nothing was updated. Run 'lazylora check --deep'");
-        self->outcomes[token].loss = loss;
-        self->outcomes[token].is_correct = prediction->likeliest == prediction->label;
+        self->results[token].loss = loss;
+        self->results[token].is_correct = prediction->likeliest == prediction->label;
         prediction++;
     }
     return STATUS_OK;
@@ -138,7 +138,7 @@ static int scatter(struct head *self, size_t first, size_t end)
         for (size_t token = tile.first; token < tile.first + tile.count; token++)
             if (is_labelled(&engine->pieces, token))
                 scores_backward(&self->scores, index++,
-                                self->waits ? 1 : (float)self->outcomes[token].gradient,
+                                self->waits ? 1 : (float)self->results[token].gradient,
                                 row_at(dx, token - tile.first));
         TRY(self->waits ? scratch_write(&engine->scratch, SHEET_GRADIENT, waiting_sheet(self),
                                         tile.first, dx)
@@ -155,7 +155,7 @@ static int scatter_waiting(struct head *self)
         const struct rows dx = top(self->sublayer.dx, tile.count);
         TRY(scratch_read(&engine->scratch, SHEET_GRADIENT, waiting_sheet(self), tile.first, dx));
         for (size_t i = 0; i < tile.count; i++)
-            vector_scale(row_at(dx, i), (float)self->outcomes[tile.first + i].gradient,
+            vector_scale(row_at(dx, i), (float)self->results[tile.first + i].gradient,
                          row_at(dx, i), dx.width);
         TRY(send_back(self, tile));
     }
@@ -171,14 +171,14 @@ static void score_sequence(const struct head *self, struct sequence *sequence)
     for (size_t token = sequence->first; token < sequence->first + sequence->count; token++) {
         if (batch->targets[token] == LABEL_MASKED)
             continue;
-        const struct outcome *outcome = &self->outcomes[self->engine->pieces.places[token]];
+        const struct token_result *result = &self->results[self->engine->pieces.places[token]];
         if (batch->in_prompt[token]) {
-            sequence->prompt_loss += outcome->loss;
+            sequence->prompt_loss += result->loss;
             continue;
         }
-        batch->losses[token] = (float)outcome->loss;
-        sequence->loss += outcome->loss;
-        sequence->correct += outcome->is_correct;
+        batch->losses[token] = (float)result->loss;
+        sequence->loss += result->loss;
+        sequence->correct += result->is_correct;
     }
 }
 
@@ -199,7 +199,7 @@ static void add_gradients(const struct head *self)
          row < batch->sequences + batch->trained_count; row++)
         for (size_t token = row->first; token < row->first + row->count; token++)
             if (batch->targets[token] != LABEL_MASKED)
-                self->outcomes[self->engine->pieces.places[token]].gradient +=
+                self->results[self->engine->pieces.places[token]].gradient +=
                     batch->in_prompt[token] ? row->judgement.prompt_gradient
                                             : row->judgement.gradient;
 }
@@ -271,8 +271,8 @@ int head_run(struct engine *engine)
     engine->workspace.used = 0;
     struct head self = carve(&engine->workspace, &engine->shape, &engine->layout);
     self.engine = engine;
-    AUTO_FREE struct outcome *outcomes = allocate(engine->pieces.tokens, sizeof *outcomes);
-    self.outcomes = outcomes;
+    AUTO_FREE struct token_result *results = allocate(engine->pieces.tokens, sizeof *results);
+    self.results = results;
     TRY(supply_take(&engine->supply, &self.final));
     residual_bind(&self.sublayer.residual, engine, &self.final);
     return supply_release(&engine->supply, &self.final,

@@ -200,18 +200,18 @@ static int read_header(struct token_file *file, struct header *header)
     return STATUS_OK;
 }
 
-/* False if the row has no place among the file's pairs. */
-static bool note_length(struct token_file *file, size_t index, const struct token_row *row)
+/* False if the row breaks a pair. */
+static bool note_length(struct token_file *file, size_t index, const struct token_row *row,
+                        enum row_side before)
 {
     const enum row_side side = row->marks.side;
-    file->has_pairs |= index == 0 && side == SIDE_CHOSEN;
-    if (!file->has_pairs) {
-        file->trained_lengths[index] = row->label_count > 0 ? row->length : 0;
-        return side != SIDE_CHOSEN && side != SIDE_REJECTED;
-    }
-    file->trained_lengths[index - index % 2] += row->length;
-    return side == (index % 2 ? SIDE_REJECTED : SIDE_CHOSEN) && row->label_count > 0 &&
-           row->length <= UINT32_MAX / 2 && file->totals.rows % 2 == 0;
+    const bool is_rejected = side == SIDE_REJECTED;
+    if (is_rejected != (before == SIDE_CHOSEN) ||
+        (side == SIDE_CHOSEN && index + 1 == file->totals.rows))
+        return false;
+    file->pairs += is_rejected;
+    file->trained_lengths[index - is_rejected] += row->label_count > 0 ? row->length : 0;
+    return !side_is_paired(side) || (row->label_count > 0 && row->length <= UINT32_MAX / 2);
 }
 
 /* A checksum only shows that the file is as it was written. Buffers are sized by its totals. */
@@ -223,13 +223,15 @@ static int read_table(struct token_file *file)
     AUTO_FREE struct token_row *rows = allocate(ROWS_AT_ONCE, sizeof *rows);
     uint64_t checksum = 0;
     struct token_totals counted = {0};
+    enum row_side before = SIDE_NONE;
     for (size_t first = 0; first < file->totals.rows; first += ROWS_AT_ONCE) {
         const size_t count = size_min(file->totals.rows - first, ROWS_AT_ONCE);
         TRY(token_file_rows(file, first, count, rows));
         for (size_t i = 0; i < count; i++) {
             if (rows[i].offset != counted.tokens || rows[i].label_count >= rows[i].length ||
-                !note_length(file, first + i, &rows[i]))
+                !note_length(file, first + i, &rows[i], before))
                 return damaged(file, "its table of rows");
+            before = rows[i].marks.side;
             count_row(&counted, &rows[i]);
             checksum = chain(checksum, &rows[i], file->entry_bytes);
         }

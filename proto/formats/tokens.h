@@ -8,13 +8,17 @@
 
 enum { LABEL_MASKED = -100, WEIGHT_LIMIT = 1000000 };
 
-/* What a row is an example of. A chosen row is followed by its rejected one, and then so are all.
- */
+/* What a row is an example of. A chosen row is followed by its rejected one. */
 enum row_side { SIDE_NONE, SIDE_CHOSEN, SIDE_REJECTED, SIDE_GOOD, SIDE_BAD, SIDE_KINDS };
 
 static inline bool side_is_wanted(enum row_side side)
 {
     return side != SIDE_REJECTED && side != SIDE_BAD;
+}
+
+static inline bool side_is_paired(enum row_side side)
+{
+    return side == SIDE_CHOSEN || side == SIDE_REJECTED;
 }
 
 /* The rows that stay together from one of this side on. */
@@ -64,10 +68,16 @@ struct token_file {
     char *path;
     struct token_totals totals;
     size_t entry_bytes; /* in its table of rows */
-    bool has_pairs;
+    size_t pairs;
     /* 0 for a row that has no label. A chosen row has its pair's, and a rejected one 0. */
     uint32_t *trained_lengths;
 };
+
+/* Training data is all pairs, or has none. */
+static inline bool token_file_is_paired(const struct token_file *file)
+{
+    return file->pairs && 2 * file->pairs == file->totals.rows;
+}
 
 int token_file_open(const char *path, struct token_file *file);
 void token_file_close(struct token_file *file);

@@ -39,7 +39,7 @@ static void advance(struct schedule *schedule)
             return;
         schedule->last_step[row] = (uint32_t)schedule->step;
         schedule->rows[schedule->row_count++] = row;
-        if (schedule->data->has_pairs)
+        if (token_file_is_paired(schedule->data))
             schedule->rows[schedule->row_count++] = row + 1;
         schedule->tokens += length;
         if (++schedule->position < schedule->order_count)

@@ -296,6 +296,12 @@ static void choose_loss(struct record_batch *batch)
     batch->rules.takes_verdicts &= batch->rules.loss == LOSS_KTO;
 }
 
+void batch_forget_loss(struct record_batch *batch)
+{
+    batch->rules.loss = LOSS_SFT;
+    batch->knows_loss = batch->rules.takes_pairs = batch->rules.takes_verdicts = false;
+}
+
 void batch_advance(struct record_batch *batch, struct record_source *source)
 {
     clear_items(batch);

@@ -45,6 +45,8 @@ struct record_batch {
 void batch_start(struct record_batch *batch, const struct data_request *request,
                  struct row_rules rules);
 void batch_free(struct record_batch *batch);
+/* Lets the next file's first rows choose it anew. */
+void batch_forget_loss(struct record_batch *batch);
 /* Replaces the items with the next ones of `source`; there are none at its end. If the source
    fails, the last item carries that, so that faults are met in the file's order. */
 void batch_advance(struct record_batch *batch, struct record_source *source);

@@ -399,12 +399,16 @@ static int read_file(struct file_pass *pass, const char *path, struct progress *
 {
     const struct data_request *request = pass->request;
     struct record_source source;
+    if (request->purpose == DATA_EVALUATE && pass->files_before > 0)
+        batch_forget_loss(pass->batch);
     int status = source_open(path, request->settings, &pass->batch->rules,
                              pass->reader->mode == DATASET_WHOLE_ROWS, &source);
     source.tokenizer = tokenizer_kind_in(request->model_dir);
     if (status == STATUS_OK)
         status = read_source(pass, &source, progress);
     progress_clear(progress);
+    if (pass->batch->rules.loss != LOSS_SFT)
+        pass->counts->loss = pass->batch->rules.loss;
     pass->counts->rows += pass->rows;
     pass->counts->rows_cut += pass->notes.counts[NOTE_CUT];
     pass->counts->rows_dropped += pass->notes.counts[NOTE_DROPPED];
@@ -481,7 +485,6 @@ int dataset_read(const struct data_request *request, const struct dataset_reader
     pass.batch = &batch;
     for (; status == STATUS_OK && pass.source_index < json_array_size(lists); pass.source_index++)
         status = read_files(&pass, json_array_get(lists, pass.source_index), &progress);
-    counts->loss = batch.rules.loss;
     batch_free(&batch);
     if (reader->summary)
         reader->summary->metadata = intern_json(metadata);

@@ -30,14 +30,18 @@ struct survey {
     size_t *rows_of_length; /* filled by the first pass */
     uint64_t *seen;         /* an open hash set, in which 0 is empty */
     size_t slots, duplicates;
+    struct token_row chosen; /* that waits for its other side */
 };
 
 /* A pair counts as one row. */
 static void survey_row(struct survey *survey, const struct token_row *row)
 {
-    const bool is_pair = row->marks.side == SIDE_CHOSEN;
-    const uint64_t checksum = row->checksum + (is_pair ? 2 * row[1].checksum : 0);
-    survey->rows_of_length[row->length + (is_pair ? row[1].length : 0)] += survey->pass == 0;
+    const uint64_t checksum = row->checksum + 2 * survey->chosen.checksum;
+    const size_t length = (size_t)row->length + survey->chosen.length;
+    survey->chosen = row->marks.side == SIDE_CHOSEN ? *row : (struct token_row){0};
+    if (survey->chosen.length)
+        return;
+    survey->rows_of_length[length] += survey->pass == 0;
     if (checksum % survey->passes != survey->pass)
         return;
     const uint64_t key = checksum | 1;
@@ -62,17 +66,17 @@ static int add_survey(const struct token_file *file, struct job_dataset *facts)
     const size_t count = file->totals.rows, passes = divide_up(count, CHECKSUMS_PER_PASS);
     const size_t slots = 2 * size_min(count, CHECKSUMS_PER_PASS);
     AUTO_FREE struct token_row *rows = allocate(ROWS_AT_ONCE, sizeof *rows);
-    const size_t together = file->has_pairs ? 2 : 1, examples = count / together;
+    const size_t together = file->pairs ? 2 : 1, examples = count - file->pairs;
     AUTO_FREE size_t *rows_of_length =
         allocate(together * file->totals.longest + 1, sizeof *rows_of_length);
     AUTO_FREE uint64_t *seen = allocate(slots, sizeof *seen);
-    struct survey survey = {passes, 0, rows_of_length, seen, slots, 0};
+    struct survey survey = {passes, 0, rows_of_length, seen, .slots = slots};
     for (; survey.pass < passes; survey.pass++) {
         memset(seen, 0, slots * sizeof *seen);
         for (size_t first = 0; first < count; first += ROWS_AT_ONCE) {
             const size_t part = size_min(count - first, ROWS_AT_ONCE);
             TRY(token_file_rows(file, first, part, rows));
-            for (size_t i = 0; i < part; i += together)
+            for (size_t i = 0; i < part; i++)
                 survey_row(&survey, &rows[i]);
         }
     }
@@ -93,7 +97,7 @@ int data_survey(const char *path, struct job_dataset *facts)
     facts->rows = file.totals.rows;
     facts->tokens = file.totals.tokens;
     facts->label_tokens = file.totals.label_tokens;
-    facts->pairs = file.has_pairs ? file.totals.rows / 2 : 0;
+    facts->pairs = file.pairs;
     const int status = add_survey(&file, facts);
     token_file_close(&file);
     return status;

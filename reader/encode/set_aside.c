@@ -51,7 +51,7 @@ static int copy_row(const struct token_file *data, size_t index, struct token_wr
 static int copy_rows(const struct token_file *data, const struct choice *choice,
                      struct token_writer *writer, struct job_dataset *facts)
 {
-    const size_t together = data->has_pairs ? 2 : 1;
+    const size_t together = token_file_is_paired(data) ? 2 : 1;
     facts->label_bytes = facts->bad_rows = 0;
     for (size_t first = 0; first < data->totals.rows; first += together) {
         struct token_row row;

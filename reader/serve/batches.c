@@ -80,8 +80,9 @@ static int list_in_order(struct batches *batches, const struct job *job,
     for (uint64_t number = request->first_row; number < file->totals.rows; number++) {
         struct token_row row;
         TRY(token_file_row(file, number, &row));
-        const size_t length = file->has_pairs ? file->trained_lengths[number] : row.length;
-        if (list->count > 0 && length > 0 && list->tokens + length > limit)
+        const size_t length =
+            row.marks.side == SIDE_CHOSEN ? file->trained_lengths[number] : row.length;
+        if (list->count > 0 && row.marks.side != SIDE_REJECTED && list->tokens + length > limit)
             break;
         add_row(list, number, &row);
     }

@@ -59,6 +59,8 @@ def randomise(model):
 def make_trainer(loss, folder, work, starts_trained):
     """One that starts trained has its first adapter as the reference, and the other the base."""
     base = load(folder)
+    if loss == "orpo":  # it takes PyTorch's softmax, which in fp32 uses up most of the limit
+        base.double()
     is_sparse = hasattr(base.config, "num_local_experts")
     targets = ["q_proj", "k_proj", "v_proj", "o_proj", *([] if is_sparse else ["up_proj", "down_proj"])]
     model = peft.get_peft_model(base, peft.LoraConfig(r=4, lora_alpha=8, target_modules=targets, task_type="CAUSAL_LM"))

@@ -107,6 +107,19 @@ test_each_loss_learns_and_eval_agrees_with_the_run() {
     done
     holds dpo/eval.jsonl 'first | (.loss - (2 | log) | fabs) < 1e-12 and .reward_accuracy == 0.5'
     same "$(cd dpo/checkpoints && echo *)" 'step-000000 step-000004 step-000005'
+    lazylora status dpo >status
+    grep -Eq 'held out: rewards [-+][0-9.]+ chosen, -[0-9.]+ rejected, margin \+[0-9.]+, 100.0% ranked rightly' status
+    lazylora report dpo && grep -q '"reward_margin":\[0' dpo/report.html
+}
+
+test_ordinary_rows_are_measured_beside_pairs() {
+    pairs 0 6 >train.jsonl && pairs 20 3 >held.jsonl
+    pairs 30 3 | jq -c '{input_ids: .prompt_ids}' >plain.jsonl
+    train --data train.jsonl --eval-data plain.jsonl --eval-data held.jsonl --steps 2 --lr 1e-2 --run run
+    lazylora eval "${model[@]}" --run run --data plain.jsonl --data held.jsonl --json >eval.json
+    holds run/eval.jsonl 'last | [.files[].loss, .loss] as $run | $eval | map(.adapter) as [$plain, $pairs]
+        | [$run, [$plain.loss, $pairs.preferences.loss, $pairs.preferences.loss]] | transpose
+        | all(.[0] - .[1] | fabs < 1e-6)' --slurpfile eval eval.json
 }
 
 test_a_weight_scales_the_loss_and_its_gradient() {

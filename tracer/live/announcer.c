@@ -41,12 +41,23 @@ static void show_position(struct announcer *announcer)
     progress_update(&announcer->progress, position_fraction(announcer->position), detail);
 }
 
+/* The caller frees. */
+static char *rewards_after(const Lazylora__Preferences *means)
+{
+    AUTO_FREE char *text = means ? rewards_describe(means->reward_chosen, means->reward_rejected,
+                                                    means->reward_accuracy)
+                                 : NULL;
+    return text_printf("%s%s", text ? "; " : "", text ? text : "");
+}
+
 static void announce_step(struct announcer *announcer, const Lazylora__StepDone *done)
 {
     AUTO_FREE char *label = variant_label(announcer->position->job, done->adapter);
-    AUTO_FREE char *text = text_printf("%sstep %u/%zu, loss %.4f, gradient norm %.3g, %s", label,
-                                       done->step, announcer->position->steps, done->loss,
-                                       done->grad_norm, quantity_seconds(done->seconds).text);
+    AUTO_FREE char *rewards = rewards_after(done->preferences);
+    AUTO_FREE char *text =
+        text_printf("%sstep %u/%zu, loss %.4f, gradient norm %.3g, %s%s", label, done->step,
+                    announcer->position->steps, done->loss, done->grad_norm,
+                    quantity_seconds(done->seconds).text, rewards);
     if (!announcer->progress.on_terminal)
         fprintf(stderr, "%s\n", text);
     notifier_tell(&announcer->notifier, "step", text);
@@ -56,8 +67,9 @@ static void announce_evaluation(struct announcer *announcer, const Lazylora__Eva
 {
     AUTO_FREE char *label = variant_label(announcer->position->job, evaluation->adapter);
     progress_clear(&announcer->progress);
-    fprintf(stderr, "%sheld-out loss at step %u: %.4f\n", label, evaluation->step,
-            evaluation->loss);
+    AUTO_FREE char *rewards = rewards_after(evaluation->preferences);
+    fprintf(stderr, "%sheld-out loss at step %u: %.4f%s\n", label, evaluation->step,
+            evaluation->loss, rewards);
     for (size_t i = 0; i < evaluation->n_file_losses; i++)
         output_printf(stderr, "  %s: %.4f\n", held_out_file_name(announcer->position->job, i),
                       evaluation->file_losses[i]);

@@ -58,6 +58,10 @@ static int add_histories(const struct job *job, size_t adapter, json_t *variant)
     json_t *metrics =
         json_pack("{s:[], s:[], s:[], s:[], s:[], s:[], s:[], s:[]}", "step", "loss", "lr",
                   "grad_norm", "tokens", "seconds", "disk_busy", "compute_busy");
+    if (json_object_get(variant, "rewards"))
+        json_object_update_new(metrics,
+                               json_pack("{s:[], s:[], s:[], s:[]}", "reward_chosen",
+                                         "reward_rejected", "reward_margin", "reward_accuracy"));
     struct selection evaluations = {json_array(), adapter, .stride = 1};
     struct selection gradients = {json_array(), adapter,
                                   .stride = 1 + field_size(variant, "steps") / GRADIENT_STEPS};

@@ -10,9 +10,22 @@
 
 enum { RECENT_STEPS = 24, CLOSING_STEPS = 5 };
 
+static void take_rewards(json_t *line, json_t *result, const char *name)
+{
+    if (!json_object_get(line, "reward_accuracy"))
+        return;
+    json_t *rewards = json_object(), *value = NULL;
+    const char *key = NULL;
+    json_object_foreach (line, key, value)
+        if (strncmp(key, "reward_", strlen("reward_")) == 0)
+            json_object_set(rewards, key + strlen("reward_"), value);
+    json_object_set_new(result, name, rewards);
+}
+
 static void take_step(json_t *line, uint64_t end, void *result)
 {
     (void)end;
+    take_rewards(line, result, "rewards");
     json_t *recent = json_object_get(result, "recent_losses");
     json_object_set(result, "steps", json_object_get(line, "step"));
     json_object_set(result, "loss", json_object_get(line, "loss"));
@@ -35,6 +48,7 @@ static void take_evaluation(json_t *line, uint64_t end, void *results)
     json_t *result = json_array_get(results, field_size(line, "adapter"));
     json_t *loss = json_object_get(line, "loss");
     json_object_set(result, field_size(line, "step") ? "held_out_after" : "held_out_before", loss);
+    take_rewards(line, result, "held_out_rewards");
     const char *name = NULL, *when = field_size(line, "step") ? "after" : "before";
     json_t *figures = NULL;
     json_object_foreach (json_object_get(line, "files"), name, figures) {
@@ -138,6 +152,17 @@ static char *describe_held_out(const json_t *result)
         return text_printf("; held-out loss %.4f %s", json_number_value(before ? before : after),
                            before ? "before" : "after");
     return NULL;
+}
+
+char *rewards_describe(double chosen, double rejected, double accuracy)
+{
+    /* A batch of labelled rows may lack one side. */
+    AUTO_FREE char *wanted = isnan(chosen) ? NULL : text_printf(" %+.4f chosen,", chosen),
+                   *unwanted = isnan(rejected) ? NULL : text_printf(" %+.4f rejected,", rejected),
+                   *margin =
+                       wanted && unwanted ? text_printf(" margin %+.4f,", chosen - rejected) : NULL;
+    return text_printf("rewards%s%s%s %.1f%% ranked rightly", wanted ? wanted : "",
+                       unwanted ? unwanted : "", margin ? margin : "", 100 * accuracy);
 }
 
 char *result_describe(const json_t *result)

@@ -131,6 +131,21 @@ static struct quantity time_since(const json_t *object, const char *key)
     return quantity_seconds(fmax(clock_calendar() - field_real(object, key), 0));
 }
 
+static double number_in(const json_t *object, const char *key)
+{
+    return json_is_number(json_object_get(object, key)) ? field_real(object, key) : NAN;
+}
+
+static void print_rewards(const char *which, const json_t *rewards)
+{
+    if (!rewards)
+        return;
+    AUTO_FREE char *text =
+        rewards_describe(number_in(rewards, "chosen"), number_in(rewards, "rejected"),
+                         number_in(rewards, "accuracy"));
+    printf("%-10s %s: %s\n", "", which, text);
+}
+
 static int print_variants(const struct job *job, const json_t *variants)
 {
     enum { HEADING_COLUMNS = 11 };
@@ -140,6 +155,8 @@ static int print_variants(const struct job *job, const json_t *variants)
         AUTO_FREE char *text = result_describe(variant);
         output_printf(stdout, "%-10s %s\n",
                       json_array_size(variants) > 1 ? field_text(variant, "name") : "loss", text);
+        print_rewards("last step", json_object_get(variant, "rewards"));
+        print_rewards("held out", json_object_get(variant, "held_out_rewards"));
         TRY(curve_print(job, index, HEADING_COLUMNS));
     }
     return STATUS_OK;

@@ -66,19 +66,14 @@ static struct keyed_call project(const struct block_context *block, const struct
     return call;
 }
 
-static size_t first_seen(const struct keyed_call *call, const struct span *span)
-{
-    const size_t window = call->causal.window;
-    return window ? span->past - size_min(span->past, window - 1) : 0;
-}
-
 /* Before the first block of the past that begins at this span. */
 static struct past_block past_of(const struct keyed_call *call, size_t index)
 {
     const struct span *span = &call->spans.items[index];
-    struct past_block past = {index,
-                              {span->first, span->count, .key_position = first_seen(call, span)},
-                              .block = *call->block};
+    struct past_block past = {
+        index,
+        {span->first, span->count, .key_position = causal_first_seen(&call->causal, span->past)},
+        .block = *call->block};
     while (++index < call->spans.count && call->spans.items[index].shares_past)
         past.sight.queries += call->spans.items[index].count;
     past.block.row_adapters = call->room->past_adapters;
@@ -103,7 +98,7 @@ int keyed_next_block(const struct keyed_call *call, struct past_block *past)
 static bool begins_a_past(const struct keyed_call *call, size_t index)
 {
     const struct span *span = &call->spans.items[index];
-    return first_seen(call, span) < span->past && !span->shares_past;
+    return causal_first_seen(&call->causal, span->past) < span->past && !span->shares_past;
 }
 
 static int attend_past(const struct keyed_call *call, size_t index)
@@ -131,8 +126,9 @@ static struct sights own_sights(const struct keyed_call *call, bool backward)
     for (size_t i = 0; i < call->spans.count; i++) {
         const struct span *span = &call->spans.items[i];
         call->room->sights[i] = (struct sight){
-            span->first, span->count, span->first,
-            span->count, span->past,  backward || first_seen(call, span) == span->past};
+            span->first, span->count,
+            span->first, span->count,
+            span->past,  backward || causal_first_seen(&call->causal, span->past) == span->past};
     }
     return (struct sights){call->room->sights, call->spans.count};
 }

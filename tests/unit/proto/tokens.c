@@ -57,7 +57,8 @@ Test(tokens, the_sample_of_pairs_keeps_its_sides_and_weights)
     struct token_row rows[2];
     cr_assert_eq(token_file_open(PAIR_SAMPLE, &sample), STATUS_OK, "%s", error_message());
     cr_assert_eq(token_file_rows(&sample, 0, 2, rows), STATUS_OK);
-    cr_assert(sample.has_pairs && sample.trained_lengths[0] == 7 && sample.trained_lengths[1] == 0);
+    cr_assert(sample.pairs == 1 && sample.trained_lengths[0] == 7 &&
+              sample.trained_lengths[1] == 0);
     cr_assert(rows[0].marks.side == SIDE_CHOSEN && rows[1].marks.side == SIDE_REJECTED);
     cr_assert(rows[0].marks.weight == 0.5F && rows[1].label_count == 2);
     token_file_close(&sample);

@@ -157,6 +157,26 @@ function protocolCard({ name, protocol }) {
     html("ul", {}, ...(latest?.verdicts ?? criteria).map(criterionItem)), html("p", {}, notes.join(" ")));
 }
 
+// Solid lines are of each step's batch, and dashed ones of held-out data.
+function preferenceFigures(variants) {
+  const judged = variants.filter(({ rewards }) => rewards);
+  if (!judged.length) return [];
+  const chart = (yAxis, keys) => lineChart(STEP_AXIS, yAxis, judged.flatMap((one, index) =>
+    Object.entries(keys).flatMap(([key, word], place) => {
+      const name = judged.length > 1 ? `${one.name}: ${word}` : word;
+      const colour = index * Object.keys(keys).length + place;
+      const heldOut = one.evaluations.filter((line) => key in line).map((line) => [line.step, line[key]]);
+      const trained = { name, colour, points: byStep(one, key) };
+      return heldOut.length ? [trained, { name: `${name}, held out`, colour, dashed: true, points: heldOut }] : [trained];
+    })));
+  return [
+    figure("Rewards", "Beta times the change in an answer's log-probability; in ORPO, times its mean.",
+      chart({ label: "reward" }, { reward_chosen: "chosen", reward_rejected: "rejected" })),
+    figure("Margin", "The chosen answers' reward, less the rejected ones'.", chart({ label: "margin" }, { reward_margin: "margin" })),
+    figure("Ranked rightly", "A tie counts half.", chart({ label: "share", zero: true }, { reward_accuracy: "share" })),
+  ];
+}
+
 function runSections(runs) {
   const variants = variantsOf(runs);
   if (!variants.length) return [];
@@ -169,6 +189,7 @@ function runSections(runs) {
     charts(
       figure("Loss", "Of each step's batch, before its update.", metric("loss", "loss")),
       figure("Held-out loss", "Of data that was not trained on. The ring marks the best step.", heldOutChart(variants)),
+      ...preferenceFigures(variants),
       figure("Learning rate", "Of each step's update.", metric("lr", "learning rate")),
       figure("Gradient norm", "Of the whole adapter, before clipping.", metric("grad_norm", "norm"))),
     ...chooser("adapter", variants, variantDetails),
