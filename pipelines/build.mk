@@ -6,7 +6,7 @@
 #   NAME_avx2.c alone is compiled for those instructions, and so for each ISA_* below
 VERSION := 0.1.0
 PARTS := proto reader prefetch compute optim tracer pipelines
-LIBRARIES := libzmq libprotobuf-c liburing jansson libpcre2-8 libutf8proc glib-2.0 libxxhash libcrypto zlib libarchive
+LIBRARIES := libzmq libprotobuf-c liburing jansson libpcre2-8 libutf8proc glib-2.0 libxxhash libcrypto zlib libarchive yaml-0.1
 OLDEST_LIBRARIES := libpcre2-8 >= 10.39 jansson >= 2.13 libxxhash >= 0.8 libcrypto >= 3
 
 ifeq ($(origin CC),default)

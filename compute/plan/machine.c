@@ -3,6 +3,7 @@
 #include "proto/util/alloc.h"
 #include "proto/util/folders.h"
 
+#include <glob.h>
 #include <limits.h>
 #include <linux/magic.h>
 #include <stdio.h>
@@ -67,4 +68,23 @@ bool machine_keeps_in_memory(const char *path)
     struct statfs facts;
     return statfs(existing, &facts) == 0 &&
            (facts.f_type == TMPFS_MAGIC || facts.f_type == RAMFS_MAGIC);
+}
+
+struct processor_time machine_processor_time(void)
+{
+    struct processor_time time = {0};
+    glob_t threads = {0};
+    glob("/proc/self/task/*/schedstat", GLOB_NOSORT, NULL, &threads);
+    for (size_t i = 0; i < threads.gl_pathc; i++) {
+        FILE *file = fopen(threads.gl_pathv[i], "re");
+        char line[128], *rest = line;
+        if (file && fgets(line, sizeof line, file)) {
+            time.running += 1e-9 * strtod(rest, &rest);
+            time.waiting += 1e-9 * strtod(rest, NULL);
+        }
+        if (file)
+            fclose(file);
+    }
+    globfree(&threads);
+    return time;
 }

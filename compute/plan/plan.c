@@ -6,6 +6,7 @@
 #include "compute/plan/fit.h"
 #include "compute/plan/machine.h"
 #include "compute/plan/recipe.h"
+#include "compute/plan/remedies.h"
 #include "compute/plan/sample.h"
 #include "compute/sweep/engine.h"
 #include "proto/cluster/ranks.h"
@@ -112,10 +113,21 @@ static size_t own_free_memory(const struct job *job)
     return machine_free_memory("") / ranks_on_this_machine() + left;
 }
 
+/* What the weights will take of that disk. If they cannot fit, they will be put on another. */
+static double download_beside(const struct job *job, const char *path)
+{
+    const size_t bytes = job->model.download_bytes;
+    return bytes && folders_share_disk(job->settings.model.at[0], path) &&
+                   bytes < folder_free_bytes(path)
+               ? (double)bytes
+               : 0;
+}
+
 static void describe(const struct job *job, enum isa isa, struct plan *plan)
 {
     *plan =
         (struct plan){.work = {.job = job, .shape = job->shape, .lowest_layer = job->shape.layers}};
+    plan->isa = isa;
     plan->share = 1;
     plan->trains = job_would_train(job);
     plan->memory = job->settings.memory ? job->settings.memory : own_free_memory(job) / 5 * 4;
@@ -138,6 +150,8 @@ static void describe(const struct job *job, enum isa isa, struct plan *plan)
     plan->scratch_free =
         (double)(folder_free_bytes(scratch_place(job)) + folder_used_bytes(job->scratch));
     plan->run_free = (double)folder_free_bytes(run) + taken;
+    plan->scratch_free -= download_beside(job, scratch_place(job));
+    plan->run_free -= download_beside(job, run);
     if (job->settings.free_space)
         plan->scratch_free = plan->run_free = (double)job->settings.free_space;
     plan->checkpoints_take_scratch =
@@ -484,7 +498,11 @@ static int probe(struct job *job, struct plan *plan)
     }
     const struct backend *backend = NULL;
     TRY(backend_open(job, &backend));
+    const struct processor_time before = machine_processor_time();
     plan->speeds = division_probe(&plan->work, backend);
+    const struct processor_time after = machine_processor_time();
+    const double waiting = after.waiting - before.waiting;
+    plan->waiting_share = waiting > 0 ? waiting / (waiting + after.running - before.running) : 0;
     plan->work.device_host_bytes = backend->usage().host_bytes;
     job->device = backend_device(backend);
     if (job->device.name && !job->device.is_gpu)
@@ -492,6 +510,29 @@ static int probe(struct job *job, struct plan *plan)
     const int status = backend->status() == STATUS_OK ? STATUS_OK : STATUS_BAD_INPUT;
     backend->close();
     return status;
+}
+
+static int arrange(struct job *job, struct plan *plan)
+{
+    TRY(choose_layout(plan));
+    TRY(check_disks(plan));
+    TRY(count_steps(plan));
+    plan->time = time_of(plan);
+    job->layout = plan_layout(plan);
+    TRY(division_record(plan, job));
+    TRY(caching_decide(job, plan, plan->isa));
+    time_sweeps(plan);
+    job->layout.seconds_per_step = plan_step_seconds(plan);
+    return STATUS_OK;
+}
+
+int plan_again(struct job *job, const struct plan *first, struct plan *plan)
+{
+    describe(job, first->isa, plan);
+    plan->sample = first->sample;
+    plan->speeds = first->speeds;
+    plan->work.device_host_bytes = first->work.device_host_bytes;
+    return arrange(job, plan);
 }
 
 static int make_plan(struct job *job, struct plan *plan, struct batch *sample)
@@ -508,15 +549,9 @@ static int make_plan(struct job *job, struct plan *plan, struct batch *sample)
     kernels_stop();
     TRY(status);
 
-    TRY(choose_layout(plan));
-    TRY(check_disks(plan));
-    TRY(count_steps(plan));
-    plan->time = time_of(plan);
-    job->layout = plan_layout(plan);
-    TRY(division_record(plan, job));
-    TRY(caching_decide(job, plan, isa));
-    time_sweeps(plan);
-    job->layout.seconds_per_step = plan_step_seconds(plan);
+    TRY(arrange(job, plan));
+    if (job->kind == JOB_PLAN)
+        remedies_price(plan);
     return job_save(job);
 }
 

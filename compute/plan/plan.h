@@ -14,9 +14,19 @@ struct cache_bill {
     struct time_bill time_without;
 };
 
+enum { REMEDY_LIMIT = 5 };
+
+struct remedy {
+    const char *name, *change;
+    double seconds;   /* of the whole run */
+    const char *lack; /* what it would not fit into, or NULL */
+};
+
 struct plan {
     struct workload work;
+    enum isa isa;
     struct speeds speeds;
+    double waiting_share;                /* of the probe's time, for a processor */
     const struct batch *sample;          /* only while it is being made */
     const char *precision, *activations; /* never auto */
     bool trains;
@@ -40,10 +50,14 @@ struct plan {
     struct time_bill search_time, check_time; /* of the two sweeps that only measure a step */
     double redoing_seconds, rounds_seconds;   /* what a step pays for scratch and memory to do */
     struct cache_bill cache;
+    struct remedy remedies[REMEDY_LIMIT]; /* only of `plan` */
+    size_t remedy_count;
 };
 
 /* Refuses a job that cannot fit, saying what would do. Gives the job its layout, and saves it. */
 int plan_job(struct job *job, struct plan *plan);
+/* Plans a changed copy of a job at the speeds of its `first` plan, and saves nothing. */
+int plan_again(struct job *job, const struct plan *first, struct plan *plan);
 /* The mean over the job, whose first step also fills the pool. */
 double plan_step_seconds(const struct plan *plan);
 double plan_total_seconds(const struct plan *plan);

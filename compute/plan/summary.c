@@ -2,6 +2,7 @@
 
 #include "compute/plan/data_summary.h"
 #include "compute/plan/division.h"
+#include "compute/plan/machine_summary.h"
 #include "compute/sweep/engine.h"
 #include "proto/run/recipe.h"
 #include "proto/util/alloc.h"
@@ -53,16 +54,17 @@ static const char *best_help(const struct plan *plan)
                : "a faster disk, or a copy of the model on a second one";
 }
 
-/* Under the line before it, broken at spaces. */
-static void print_remark(const char *text, FILE *out)
+static void print_export(const json_t *export, const char *heading, FILE *out)
 {
-    enum { WIDTH = 86 };
-    while (*text) {
-        const char *space = strlen(text) > WIDTH ? memrchr(text, ' ', WIDTH) : NULL;
-        const size_t length = space ? (size_t)(space - text) : strlen(text);
-        output_printf(out, "  %-10s %.*s\n", "", (int)length, text);
-        text += length + (space != NULL);
-    }
+    const char *format = field_text(export, "format"), *engine = field_text(export, "engine"),
+               *obstacle = field_text(export, "obstacle");
+    const double bytes = field_real(export, "bytes");
+    fprintf(out, "  %-10s %-10s ", heading, engine ? engine : format);
+    if (obstacle)
+        fprintf(out, "no: %s\n", obstacle);
+    else
+        fprintf(out, "yes: export --format %s writes %s\n", format,
+                bytes > 0 ? quantity_bytes(bytes).text : "each shard that changes");
 }
 
 static void print_adapter(const struct job *job, size_t index, FILE *out)
@@ -88,8 +90,8 @@ static void print_adapter(const struct job *job, size_t index, FILE *out)
                 !loss_has_reference(loss) ? ""
                 : adapter->source         ? "; the reference is the adapter that it starts from"
                                           : "; the reference is the base model");
-    if (adapter->limits)
-        print_remark(adapter->limits, out);
+    for (size_t i = 0; i < json_array_size(adapter->exports); i++)
+        print_export(json_array_get(adapter->exports, i), i ? "" : "served by", out);
 }
 
 static void print_recipe(const struct plan *plan, FILE *out)
@@ -140,6 +142,7 @@ void summary_print(const struct plan *plan, FILE *out)
     const struct time_bill *time = &plan->time;
     const double steps = (double)plan->steps;
     fputs("Plan\n", out);
+    machine_summary_print_download(plan, out);
     for (size_t i = 0; i < job->dataset_count; i++)
         data_summary_print(&job->datasets[i], out);
     for (size_t i = 0; i < job->adapter_count; i++)
@@ -179,8 +182,11 @@ void summary_print(const struct plan *plan, FILE *out)
                 "", plan->layout.kept_layers, redone_layers(plan),
                 quantity_seconds(plan->redoing_seconds).text);
     print_cache(plan, out);
+    machine_summary_print_speeds(plan, out);
     AUTO_FREE char *ending = job->settings.gflops > 0
                                  ? text_printf("a projection, for %g GFLOP/s", job->settings.gflops)
+                             : job->model.download_bytes
+                                 ? text_printf("once the weights are here")
                                  : text_printf("started now, it ends %s", finish_date(plan).text);
     fprintf(out, "  %-10s about %s a step, %s in all: %s\n", "time",
             quantity_seconds(plan_step_seconds(plan)).text,
@@ -196,6 +202,7 @@ void summary_print(const struct plan *plan, FILE *out)
             job->layout.precision, quantity_bytes(time->bytes_read).text,
             quantity_seconds(time->reading).text);
     fprintf(out, "  %-10s %s\n", "best help", best_help(plan));
+    machine_summary_print_remedies(plan, out);
 }
 
 void summary_print_time(const struct plan *plan, FILE *out)
@@ -245,6 +252,7 @@ void summary_print_json(const struct plan *plan, FILE *out)
     json_object_set_new(report, "limited_by",
                         json_string(disk_limits(plan) ? "disk" : "arithmetic"));
     json_object_set_new(report, "best_help", json_string(best_help(plan)));
+    machine_summary_to_json(plan, report);
     json_dumpf(report, out, JSON_COMPACT);
     fputc('\n', out);
 }

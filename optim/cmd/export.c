@@ -1,5 +1,7 @@
 #include "optim/export/export.h"
 #include "proto/cli/command.h"
+#include "proto/run/job.h"
+#include "proto/run/ownership.h"
 #include "proto/util/alloc.h"
 #include "proto/util/fields.h"
 #include "proto/util/files.h"
@@ -12,8 +14,7 @@
 
 static const struct command_spec COMMAND = {
     "lazylora export", "Writes an adapter in the form that another tool loads.",
-    "lazylora export --adapter my-run/adapter --model "
-    "/mnt/usb/Kimi-K3 --format peft --out for-peft",
+    "lazylora export --adapter my-run --format gguf --out for-llama.cpp",
     .flags = export_flags_table};
 
 static int start_describing(const struct export_flags *settings, int output, pid_t *child)
@@ -59,8 +60,26 @@ static int describe_model(const struct export_flags *settings, json_t **descript
     return WEXITSTATUS(ending);
 }
 
-static int run(const struct export_flags *settings)
+static int take_model_of_run(struct export_flags *settings)
 {
+    AUTO_FREE char *record = run_path(settings->adapter, RUN_RECORD);
+    AUTO_FREE char *folder = file_exists(record) ? text_printf("%s", settings->adapter)
+                                                 : ownership_run_of(settings->adapter);
+    if (!folder)
+        return REFUSE("--model DIR is required, since %s is not in a run", settings->adapter);
+    AUTO_JOB struct job run = {0};
+    TRY(job_open(folder, &run));
+    settings->model = run.settings.model;
+    for (size_t i = 0; i < settings->model.count; i++)
+        if (file_exists(settings->model.at[i]))
+            return STATUS_OK;
+    return REFUSE("the model of %s is no longer where it was; give --model", folder);
+}
+
+static int run(struct export_flags *settings)
+{
+    if (!settings->model.count)
+        TRY(take_model_of_run(settings));
     json_auto_t *description = NULL;
     TRY(describe_model(settings, &description));
     struct shape shape;

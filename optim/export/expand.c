@@ -2,27 +2,36 @@
 
 #include "optim/adapter/describe.h"
 #include "optim/export/fused.h"
+#include "optim/export/pickle.h"
 #include "proto/model/hub.h"
 #include "proto/util/alloc.h"
 #include "proto/util/progress.h"
 
-/* A tensor's line in the header and its share of the config, beyond its name. */
-enum { LISTING_BYTES = 96, CONFIG_BYTES = 4096 };
+/* Beyond its name: a tensor's line in the header and its share of the config; in a pickle, the
+   opcodes around each name, and those of each matrix with its entries in the zip. */
+enum { LISTING_BYTES = 96, PICKLED_NAME_BYTES = 12, PICKLED_MATRIX_BYTES = 400 };
 
 /* SGLang takes stacks in which one factor is shared, which only holds with a single group. */
-static enum naming naming_of(const struct expansion *expansion)
+static enum naming naming_of(const struct adapter *adapter, enum export_format format)
 {
-    if (expansion->format == FORMAT_PEFT)
+    if (format == FORMAT_PEFT)
         return NAMING_TRANSFORMERS;
-    const bool stacks =
-        expansion->format == FORMAT_SGLANG && expansion->source->adapter.spec.groups == 1;
-    return stacks ? NAMING_OWN : NAMING_NUMBERED;
+    return format == FORMAT_SGLANG && adapter->spec.groups == 1 ? NAMING_OWN : NAMING_NUMBERED;
 }
 
-static size_t copies_of(const struct expansion *expansion, const struct adapter_key *key)
+bool expansion_numbers_experts(const struct adapter *adapter, enum export_format format)
+{
+    const enum naming naming = naming_of(adapter, format);
+    FOR_EACH_ROLE (role, adapter_roles(adapter))
+        if (naming_spelling(adapter->shape, naming, role))
+            return false;
+    return format != FORMAT_SGLANG && adapter_roles(adapter) & EXPERT_ROLES;
+}
+
+static size_t copies_of(const struct adapter *adapter, const struct adapter_key *key)
 {
     const bool shared = !key->numbered && key->factor == outer_factor(key->role);
-    return role_is_expert(key->role) && !shared ? expansion->source->adapter.shape->experts : 1;
+    return role_is_expert(key->role) && !shared ? adapter->shape->experts : 1;
 }
 
 static void list_tensors(const struct expansion *expansion, struct tensor_table *table)
@@ -31,29 +40,47 @@ static void list_tensors(const struct expansion *expansion, struct tensor_table 
     for (struct adapter_key own = key_first(adapter); key_exists(adapter, &own);
          key_next(adapter, &own)) {
         struct adapter_key key = own;
-        if (!key_rename(adapter, naming_of(expansion), &key))
+        if (!key_rename(adapter, naming_of(adapter, expansion->encoding.format), &key))
             continue;
         if (key.spelling) {
             AUTO_FREE char *name = key_text(adapter->shape, &key);
             const struct extent extent = fused_extent(adapter, &key);
-            tensor_table_add(table, name, expansion->dtype, 2,
+            tensor_table_add(table, name, expansion->encoding.dtype, 2,
                              (size_t[]){extent.rows, extent.columns});
             continue;
         }
-        const size_t copies = copies_of(expansion, &key);
+        const size_t copies = copies_of(adapter, &key);
         for (; key.expert < (key.numbered ? copies : 1); key.expert++)
-            adapter_table_add(table, adapter, &key, expansion->dtype, copies);
+            adapter_table_add(table, adapter, &key, expansion->encoding.dtype, copies);
     }
 }
 
-uint64_t expansion_bytes(const struct expansion *expansion)
+static uint64_t bytes_of_copies(const struct adapter *adapter,
+                                const struct export_encoding *encoding, struct adapter_key key)
 {
-    struct tensor_table table = {0};
-    list_tensors(expansion, &table);
-    uint64_t bytes = CONFIG_BYTES;
-    for (size_t i = 0; i < table.count; i++)
-        bytes += strlen(table.entries[i].name) + LISTING_BYTES + table.entries[i].bytes;
-    tensor_table_free(&table);
+    const size_t copies = key.spelling ? 1 : copies_of(adapter, &key),
+                 names = key.numbered ? copies : 1;
+    const struct extent extent = key.spelling
+                                     ? fused_extent(adapter, &key)
+                                     : factor_extent(adapter, key.layer, key.role, key.factor);
+    const size_t matrix = extent.rows * extent.columns * dtype_bytes(encoding->dtype);
+    key.expert = names - 1; /* whose name is the longest */
+    AUTO_FREE char *name = key_text(adapter->shape, &key);
+    if (encoding->pickled)
+        return names * (strlen(name) + PICKLED_NAME_BYTES) +
+               size_min(copies, adapter->spec.groups) * (matrix + PICKLED_MATRIX_BYTES);
+    return names * (strlen(name) + LISTING_BYTES) + copies * matrix;
+}
+
+uint64_t expansion_bytes(const struct adapter *adapter, const struct export_encoding *encoding)
+{
+    uint64_t bytes = 0;
+    for (struct adapter_key own = key_first(adapter); key_exists(adapter, &own);
+         key_next(adapter, &own)) {
+        struct adapter_key key = own;
+        if (key_rename(adapter, naming_of(adapter, encoding->format), &key))
+            bytes += bytes_of_copies(adapter, encoding, key);
+    }
     return bytes;
 }
 
@@ -78,16 +105,16 @@ static int write_copies(const struct expansion *expansion, struct adapter_key ke
 {
     const struct adapter *adapter = &expansion->source->adapter;
     const size_t floats = factor_floats(adapter, key.layer, key.role, key.factor);
-    const size_t bytes = floats * dtype_bytes(expansion->dtype);
+    const size_t bytes = floats * dtype_bytes(expansion->encoding.dtype);
     AUTO_FREE void *stored = allocate(bytes, 1);
-    const size_t copies = copies_of(expansion, &key);
+    const size_t copies = copies_of(adapter, &key);
     for (size_t held = SIZE_MAX; key.expert < copies; key.expert++) {
         const size_t group =
             copies > 1 ? adapter_group(&adapter->spec, adapter->shape, key.expert) : 0;
         if (group != held) {
             AUTO_FREE float *values = NULL;
             TRY(adapter_file_read_matrix(expansion->source, &key, &values));
-            dtype_from_float(stored, values, expansion->dtype, floats);
+            dtype_from_float(stored, values, expansion->encoding.dtype, floats);
             held = group;
         }
         TRY(bulk_write(file, stored, bytes, *offset));
@@ -105,11 +132,11 @@ static int write_tensors(const struct expansion *expansion, struct bulk_file *fi
     for (struct adapter_key own = key_first(adapter);
          status == STATUS_OK && key_exists(adapter, &own); key_next(adapter, &own)) {
         struct adapter_key key = own;
-        if (!key_rename(adapter, naming_of(expansion), &key))
+        if (!key_rename(adapter, naming_of(adapter, expansion->encoding.format), &key))
             continue;
-        status = key.spelling
-                     ? fused_write(expansion->source, &key, expansion->dtype, file, &offset)
-                     : write_copies(expansion, key, file, &offset);
+        status = key.spelling ? fused_write(expansion->source, &key, expansion->encoding.dtype,
+                                            file, &offset)
+                              : write_copies(expansion, key, file, &offset);
         progress_update(&progress, (double)offset / (double)end, "");
     }
     progress_clear(&progress);
@@ -147,13 +174,16 @@ static void name_base_model(const char *folder, json_t *config)
 int expansion_write(const struct expansion *expansion, const char *folder)
 {
     const struct adapter *adapter = &expansion->source->adapter;
-    json_auto_t *config = adapter_config_of(
-        adapter, expansion->format == FORMAT_PEFT ? NAMING_TRANSFORMERS : NAMING_NUMBERED);
+    const enum export_format format = expansion->encoding.format;
+    const enum naming naming = format == FORMAT_PEFT ? NAMING_TRANSFORMERS : NAMING_NUMBERED;
+    json_auto_t *config = adapter_config_of(adapter, naming);
     name_base_model(expansion->model, config);
     json_object_set_new(config, "inference_mode", json_true());
-    if (expansion->format == FORMAT_SGLANG)
+    if (format == FORMAT_SGLANG)
         json_object_set_new(config, "target_modules", sglang_modules(adapter));
     TRY(adapter_config_write(folder, config));
+    if (expansion->encoding.pickled)
+        return pickle_write(expansion->source, naming, expansion->encoding.dtype, folder);
     AUTO_FREE char *path = text_printf("%s/" ADAPTER_MODEL_NAME, folder);
     struct bulk_file file;
     TRY(bulk_create(&file, path));

@@ -1,5 +1,6 @@
 #include "optim/export/merged_model.h"
 
+#include "optim/export/card.h"
 #include "proto/util/alloc.h"
 
 #include <dirent.h>
@@ -10,6 +11,8 @@
 #include <unistd.h>
 
 enum { COPIED_LIMIT_BYTES = 200000000 };
+
+#define BASE_CARD_NAME "README.base.md"
 
 static bool is_shard_name(const char *name)
 {
@@ -38,6 +41,11 @@ static bool is_listed(const struct merged_model *model, const char *name)
 static int add_file(struct merged_model *model, const char *folder, const char *name)
 {
     AUTO_FREE char *path = text_printf("%s/%s", folder, name);
+    /* The export has a card of its own, and the first base model's may have its licence. */
+    AUTO_FREE char *older_card = text_printf("%s/" BASE_CARD_NAME, folder);
+    if (text_equal(name, CARD_NAME) && file_exists(older_card))
+        return STATUS_OK;
+    name = text_equal(name, CARD_NAME) ? BASE_CARD_NAME : name;
     struct stat facts;
     if (is_left_out(name) || is_listed(model, name) || stat(path, &facts) != 0 ||
         !S_ISREG(facts.st_mode))

@@ -3,6 +3,7 @@
 #include "optim/adapter/export_formats.h"
 #include "optim/adapter/keys.h"
 #include "optim/adapter/provenance.h"
+#include "optim/export/encoding.h"
 #include "optim/setup/targets.h"
 #include "optim/store/checkpoint.h"
 #include "optim/store/gradients.h"
@@ -29,7 +30,7 @@ static int choose_new(const struct settings *settings, struct adapter *adapter,
     struct range range;
     TRY(layers_parse(settings->layers, shape, &range));
     json_auto_t *matches = json_object();
-    TRY(targets_select(settings->targets, shape, range, spec->targets, matches));
+    TRY(targets_select(settings->targets, settings->engine, shape, range, spec->targets, matches));
     record->matches = intern_json(matches);
     if (shape->experts && spec->groups > shape->experts)
         return REFUSE("--expert-groups is %zu, but a layer has only %zu experts; lower it",
@@ -68,7 +69,7 @@ static int check_typed_targets(const struct settings *settings, const struct ada
     uint64_t typed[LAYER_LIMIT] = {0};
     json_auto_t *matches = json_object();
     if (has_targets)
-        TRY(targets_select(settings->targets, shape, range, typed, matches));
+        TRY(targets_select(settings->targets, settings->engine, shape, range, typed, matches));
 
     const uint64_t roles = adapter_roles(adapter);
     for (size_t layer = 0; layer < shape->layers; layer++) {
@@ -103,7 +104,8 @@ static int read_source(const struct job *job, const struct settings *settings,
     const char *folder = settings->adapter;
     AUTO_ADAPTER struct adapter_file file = {0};
     TRY(adapter_file_open(&file, folder, &job->shape));
-    TRY(provenance_check(&file, job->model.fingerprint, &settings->waivers));
+    TRY(provenance_check(&file, job->model.download_bytes ? NULL : job->model.fingerprint,
+                         &settings->waivers));
     *adapter = file.adapter;
     TRY(check_typed_number(settings, "alpha", settings->given.alpha, settings->alpha,
                            file.config.stated_alpha));
@@ -157,7 +159,7 @@ static int choose_from_source(const struct job *job, const struct settings *sett
 static void describe(const struct adapter *adapter, const struct settings *settings,
                      struct job_adapter *record)
 {
-    AUTO_FREE char *limits = adapter_limits(adapter);
+    json_auto_t *exports = encoding_outlook(adapter);
     record->lr = settings->lr;
     record->has_lr = settings->given.lr;
     record->weight_decay = settings->weight_decay;
@@ -169,7 +171,7 @@ static void describe(const struct adapter *adapter, const struct settings *setti
     record->checkpoint_bytes = checkpoint_bytes(adapter, &ADAMW);
     record->gradient_bytes = gradients_bytes(adapter);
     record->serving = adapter->serving;
-    record->limits = intern_text(limits);
+    record->exports = intern_json(exports);
     record->spec = adapter->spec;
 }
 
@@ -218,16 +220,38 @@ static void follow_run(struct job *job, const char *folder, const char *adapter,
     }
 }
 
+static int check_engine_takes_model(const char *engine, const struct shape *shape)
+{
+    if (!engine || format_suits_model(format_named(engine), shape))
+        return STATUS_OK;
+    return REFUSE("%s is not known to take adapters for the family %s; choose another --for, or "
+                  "train with --targets portable and export with --format merged",
+                  engine, shape->family->name);
+}
+
+static int check_engine_applies(const struct settings *settings, const struct adapter *adapter)
+{
+    AUTO_FREE char *obstacle =
+        settings->engine ? format_obstacle(format_named(settings->engine), adapter) : NULL;
+    if (!obstacle)
+        return STATUS_OK;
+    return REFUSE("%s; %s, or leave out --for", obstacle,
+                  settings->adapter ? "begin from another --adapter"
+                                    : "take that out of --targets");
+}
+
 /* Completes `record`, and adds it to the job. */
 static int add_adapter(struct job *job, const struct settings *settings, struct job_adapter *record)
 {
     struct adapter adapter = {.shape = &job->shape};
     if (!previous_record(job))
         TRY(check_decay(settings));
+    TRY(check_engine_takes_model(settings->engine, &job->shape));
     if (settings->adapter)
         TRY(choose_from_source(job, settings, previous_record(job), &adapter, record));
     else
         TRY(choose_new(settings, &adapter, record));
+    TRY(check_engine_applies(settings, &adapter));
     describe(&adapter, settings, record);
     for (size_t i = 0; job->kind == JOB_EVAL && i < settings->adapter_runs.count; i++)
         follow_run(job, settings->adapter_runs.at[i], settings->adapter, record);

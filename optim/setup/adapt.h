@@ -7,7 +7,7 @@
      warmup                        only where a variant has its own
      dataset, data                 an index into "datasets"; a variant's own files, if any
      matches                       each target, to the number of modules that it matched
-     limits                        a sentence, if its targets limit where it can be used
+     exports                       as encoding_outlook() gives them
      parameters, checkpoint_bytes, gradient_bytes */
 #pragma once
 

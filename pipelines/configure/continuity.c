@@ -1,6 +1,7 @@
 #include "pipelines/configure/continuity.h"
 
 #include "pipelines/configure/extension.h"
+#include "pipelines/configure/run_config.h"
 #include "pipelines/configure/scratch_place.h"
 #include "pipelines/configure/trust.h"
 #include "proto/run/ownership.h"
@@ -101,7 +102,8 @@ static int publish(const struct job *draft, const char *data, const char *record
     run.signature = trust_signature(&run);
     run.has_checksum = true;
     json_auto_t *root = job_to_json(&run);
-    return file_publish_json(record, root);
+    TRY(file_publish_json(record, root));
+    return run_config_write(&run);
 }
 
 int continuity_commit(struct job *draft)

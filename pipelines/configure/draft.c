@@ -6,6 +6,7 @@
 #include "pipelines/configure/kept_work.h"
 #include "pipelines/configure/outputs.h"
 #include "pipelines/configure/rules.h"
+#include "pipelines/configure/run_config.h"
 #include "pipelines/configure/scratch_place.h"
 #include "pipelines/configure/trust.h"
 #include "proto/cluster/ranks.h"
@@ -124,6 +125,8 @@ int draft_from_arguments(int argc, char **argv, struct job *draft)
     draft->settings =
         draft->from_folder ? resumed_settings(draft->previous->settings, typed) : *typed;
     draft->settings.run = intern_text(run);
+    if (draft->previous)
+        run_config_accept_choices(draft->previous, &draft->settings);
     TRY(rules_apply(&line, draft));
     TRY(outputs_check(draft));
     if (draft->previous)

@@ -48,10 +48,12 @@ struct flag_spec {
     const char *fallback;    /* the default, as it would be typed */
     const char *environment; /* a variable that comes before the fallback */
     bool required;
-    bool piped;   /* a path may be "-", for standard input */
-    double least; /* of a number */
-    double most;  /* likewise; 0 is no limit */
-    bool common;  /* most uses need it, so the help shows it first */
+    bool piped;        /* a path may be "-", for standard input */
+    double least;      /* of a number */
+    double most;       /* likewise; 0 is no limit */
+    bool holds_flags;  /* it names a file of more flags (proto/cli/config_file.h) */
+    const char *rival; /* the key of a flag in that file that this one overrides, if typed */
+    bool common;       /* most uses need it, so the help shows it first */
 
     /* For a table that several commands share. */
     unsigned only;   /* the bits of those that take it; by default, its group's */

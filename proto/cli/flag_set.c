@@ -83,6 +83,36 @@ json_t *flag_value(const struct flag_entry *flag, const void *flags)
                : NULL;
 }
 
+static json_t *spelling_of(const struct flag_entry *flag, json_t *value)
+{
+    if (json_is_string(value))
+        return json_incref(value);
+    if (json_is_boolean(value))
+        return json_string(json_is_true(value) ? "true" : "false");
+    if (json_is_real(value)) {
+        AUTO_FREE char *text = text_printf("%.15g", json_real_value(value));
+        return strtod(text, NULL) == json_real_value(value)
+                   ? json_string(text)
+                   : json_sprintf("%.17g", json_real_value(value));
+    }
+    const json_int_t number = json_integer_value(value);
+    if (flag->spec.syntax != SYNTAX_SIZE)
+        return json_sprintf("%lld", number);
+    return number % LEAST_BARE_SIZE ? json_sprintf("%lldB", number)
+                                    : json_sprintf("%lldM", number / LEAST_BARE_SIZE);
+}
+
+json_t *flag_spelling(const struct flag_entry *flag, const void *flags)
+{
+    json_auto_t *value = flag_value(flag, flags);
+    if (!json_is_array(value))
+        return value ? spelling_of(flag, value) : NULL;
+    json_auto_t *list = json_array();
+    for (size_t i = 0; i < json_array_size(value); i++)
+        json_array_append_new(list, spelling_of(flag, json_array_get(value, i)));
+    return json_incref(json_array_size(list) > 1 ? list : json_array_get(list, 0));
+}
+
 void flag_assign(const struct flag_entry *flag, const json_t *value, bool is_given, void *flags)
 {
     member_from_json(flag->spec.member, value, (char *)flags + flag->spec.offset);
@@ -141,7 +171,7 @@ int flag_parse_value(const struct flag_entry *flag, const char *text, json_t **v
         const bool is_automatic = text_equal(text, "auto") && is_choice(spec->value, text);
         return is_automatic ? STATUS_OK : parse_number(flag, text, value);
     }
-    const bool takes_path = spec->syntax == SYNTAX_PATH || spec->syntax == SYNTAX_MODEL;
+    const bool takes_path = flag_takes_path(flag);
     if (spec->syntax == SYNTAX_CHOICE && !is_choice(spec->value, text))
         return REFUSE("--%s takes %s, not '%s'", flag->name, spec->value, text);
     if (takes_path && !text[0])

@@ -22,9 +22,16 @@ struct flag_set {
    The caller frees. */
 struct flag_set *flag_set_of(const struct flag_spec *table, unsigned bit);
 
+static inline bool flag_takes_path(const struct flag_entry *flag)
+{
+    return flag->spec.syntax == SYNTAX_PATH || flag->spec.syntax == SYNTAX_MODEL;
+}
+
 bool flag_is_given(const struct flag_entry *flag, const void *flags);
 /* NULL if it has no value: absent, or auto. The caller releases it. */
 json_t *flag_value(const struct flag_entry *flag, const void *flags);
+/* The same as it would be typed: a text, or an array of them if it has several. */
+json_t *flag_spelling(const struct flag_entry *flag, const void *flags);
 /* `value` may be NULL. */
 void flag_assign(const struct flag_entry *flag, const json_t *value, bool is_given, void *flags);
 

@@ -16,6 +16,7 @@ enum {
     TRUNK_FORMAT = 1,
     DUMP_FORMAT = 1,
     PROTOCOL_FORMAT = 1,
+    CONFIG_FORMAT = 1,
     /* Another one counts as absent, and its work is done again. */
     SCRATCH_FORMAT = 1,
     SPOOL_FORMAT = 1,

@@ -24,6 +24,13 @@ struct tensor_spelling {
     enum holding in_transformers; /* it counts only for linear roles */
 };
 
+/* The family in llama.cpp, whose graphs load an adapter of any module but apply only some. */
+struct gguf_traits {
+    const char *architecture;
+    uint64_t targets;
+    bool pairs_halves; /* its converter reorders each head's rows of q and k */
+};
+
 struct family {
     const char *name;
     const char *const *model_types; /* NULL ends it */
@@ -44,10 +51,12 @@ struct family {
     const struct tensor_spelling *spellings; /* may be NULL */
     bool has_spare_layers;  /* layers past num_hidden_layers are no part of the model */
     bool has_built_in_chat; /* reader/chat/ has its format, so no template is needed */
+    bool needs_remote_code; /* transformers has no class for it */
 
-    /* Sets of ROLE_BIT(): those of --targets, and what SGLang is known to apply. Every export
-       must be able to hold the portable ones. */
-    uint64_t default_targets, portable_targets, sglang_targets;
+    /* Sets of ROLE_BIT(): those of --targets, and what SGLang and vLLM are known to apply. PEFT,
+       SGLang and a merge must be able to hold the portable ones. */
+    uint64_t default_targets, portable_targets, sglang_targets, vllm_targets;
+    struct gguf_traits gguf; /* blank if llama.cpp is not known to run it */
 };
 
 extern const struct family KIMI_K3, KIMI_LINEAR;

@@ -24,6 +24,7 @@ static const char *const NAMES[] = {
     [RUN_TENSORBOARD] = "tensorboard",
     [RUN_VARIANTS] = "variants",
     [RUN_RANKS] = "ranks",
+    [RUN_CONFIG] = "config.yaml",
     [RUN_BEST_RECORD] = "best/best.json",
     [RUN_TEXTS] = "data/0.texts",
     [RUN_PROTOCOL_TOKENS] = "data/protocol.tokens",

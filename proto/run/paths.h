@@ -28,6 +28,7 @@ enum run_part {
     RUN_TOP_PART_COUNT,
 
     RUN_RANKS = RUN_TOP_PART_COUNT, /* ranks/ */
+    RUN_CONFIG,                     /* config.yaml, unless a user has one there */
     RUN_BEST_RECORD,                /* best/best.json */
     RUN_TEXTS,                      /* data/0.texts */
     RUN_PROTOCOL_TOKENS,            /* data/protocol.tokens */

@@ -16,6 +16,7 @@
     IF_SET(size_t, context_length)         /* the longest sequence that it was made for */ \
     ALWAYS(double, read_rate)              /* bytes a second, for experts */ \
     ALWAYS(double, dense_read_rate)        /* and for the other units */ \
+    IF_SET(size_t, download_bytes)         /* only in a plan that was made without the weights */ \
     ALWAYS(size_t, bytes)                  /* room in the arena for all units */
 
 #define JOB_UNIT_BYTES_FIELDS(ALWAYS, IF_SET) \
@@ -32,7 +33,7 @@
     ALWAYS(const char *, source)      /* the folder that it is read from, if any */ \
     ALWAYS(const char *, fingerprint) /* of that */ \
     ALWAYS(json_t *, matches)         /* for the summary: each target, to how many modules it names */ \
-    ALWAYS(const char *, limits)      /* likewise: which tools cannot load it */ \
+    ALWAYS(json_t *, exports)         /* likewise: each format's size, or why it is refused */ \
     ALWAYS(double, lr) \
     IF_SET(bool, has_lr)              /* it was given */ \
     ALWAYS(double, weight_decay) \

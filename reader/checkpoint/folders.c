@@ -40,7 +40,8 @@ static int list_shards(struct checkpoint *checkpoint, size_t disk)
     }
     closedir(folder);
     return found ? STATUS_OK
-                 : REFUSE("%s has no model*.safetensors; give --model the folder with the shards "
+                 : REFUSE("%s has no model*.safetensors; download them, or give --model the folder "
+                          "with the shards "
                           "(in a Hugging Face cache, snapshots/REVISION)",
                           path);
 }
@@ -156,4 +157,10 @@ bool folders_list(struct checkpoint_source source, struct checkpoint *checkpoint
     list_absent_shards(checkpoint);
     qsort(checkpoint->shards, checkpoint->shard_count, sizeof *checkpoint->shards, by_name);
     return read_configs(checkpoint, problems);
+}
+
+bool folders_describe(struct checkpoint_source source, struct checkpoint *checkpoint,
+                      struct problems *problems)
+{
+    return take_folders(source, checkpoint, problems) && read_configs(checkpoint, problems);
 }

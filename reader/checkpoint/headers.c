@@ -149,9 +149,10 @@ static int enter_tensor(struct checkpoint *checkpoint, size_t shard,
     return check_entry(&checkpoint->shape, id, spelling, entry);
 }
 
-/* A tied pair is stored under either name. If both are there, transformers too uses each. */
-static void tie_head(struct checkpoint *checkpoint)
+void headers_tie_head(struct checkpoint *checkpoint)
 {
+    if (!checkpoint->places || !checkpoint->shape.tied_head)
+        return;
     struct tensor_place *head = checkpoint_place(checkpoint, (struct tensor_id){.role = ROLE_HEAD});
     struct tensor_place *table =
         checkpoint_place(checkpoint, (struct tensor_id){.role = ROLE_EMBEDDING});
@@ -199,8 +200,7 @@ void headers_read(struct checkpoint *checkpoint, struct problems *problems)
         enter_shard(checkpoint, shard, &table, problems);
         tensor_table_free(&table);
     }
-    if (checkpoint->places && checkpoint->shape.tied_head)
-        tie_head(checkpoint);
+    headers_tie_head(checkpoint);
     progress_clear(&progress);
     malloc_trim(0);
 }

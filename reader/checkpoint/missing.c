@@ -3,8 +3,6 @@
 #include "proto/util/alloc.h"
 #include "reader/checkpoint/folders.h"
 
-static const char INDEX_NAME[] = "model.safetensors.index.json";
-
 /* Moves *number to the next tensor that was not found. */
 static bool next_missing(const struct checkpoint *checkpoint, size_t *number, struct tensor_id *id)
 {

@@ -66,6 +66,25 @@ struct extent tensor_extent(const struct shape *shape, struct tensor_id id)
                                              divide_up(whole.columns, FP8_GROUP)};
 }
 
+enum dtype tensor_published_dtype(const struct shape *shape, struct tensor_id id)
+{
+    /* Releases in FP8 leave the narrow ones in bf16, and Kimi K3 has the delicate ones in fp32. */
+    static const uint64_t NARROW = ROLE_BIT(ROLE_ROUTER) | ROLE_BIT(ROLE_SHARED_OPENING) |
+                                   ROLE_BIT(ROLE_BETA) | ROLE_BIT(ROLE_F_A),
+                          DELICATE =
+                              ROLES_FROM(ROLE_Q_CONV, ROLE_O_NORM) | ROLE_BIT(ROLE_ROUTER_BIAS);
+    const enum dtype packing = role_packing(shape, id.role);
+    if (id.part == PART_BIAS)
+        return DTYPE_BF16;
+    if (packing)
+        return packing == DTYPE_MXFP4 ? DTYPE_U8 : id.part == PART_SCALES ? DTYPE_BF16 : DTYPE_I32;
+    const bool is_fp8 = role_may_be_fp8(shape, id.role) && !(NARROW & ROLE_BIT(id.role)) &&
+                        role_extent(shape, id.layer, id.role).columns % MXFP4_GROUP == 0;
+    if (id.part == PART_SCALES)
+        return is_fp8 ? DTYPE_F32 : DTYPE_OTHER;
+    return is_fp8 ? DTYPE_F8_E4M3 : DELICATE & ROLE_BIT(id.role) ? DTYPE_F32 : DTYPE_BF16;
+}
+
 /* gpt-oss gives each group of codes an axis of its own. */
 static bool is_in_blocks(const struct shape *shape, enum role role)
 {

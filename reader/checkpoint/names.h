@@ -43,6 +43,9 @@ static inline bool role_may_be_fp8(const struct shape *shape, enum role role)
     return shape_allows_fp8(shape) && role_is_linear(role);
 }
 
+/* The type that a release stores it in. DTYPE_OTHER for scales that the matrix does not need. */
+enum dtype tensor_published_dtype(const struct shape *shape, struct tensor_id id);
+
 /* The caller frees. */
 char *tensor_id_name(const struct shape *shape, struct tensor_id id);
 

@@ -9,5 +9,11 @@ struct read_rates {
     double experts, dense;
 };
 
+struct disk_probe {
+    bool lacks_weights; /* so a disk is timed on a file that is written for that, and removed */
+    double described;   /* the rate of each --model folder, in place of timing it; or 0 */
+    const char *trunk;  /* where one would be, for a checkpoint that lacks weights; or NULL */
+};
+
 int probe_read_rates(const struct checkpoint *checkpoint, const struct unit_map *map,
-                     struct read_rates *rates);
+                     struct disk_probe probe, struct read_rates *rates);

@@ -15,9 +15,10 @@ static int check_routing(const struct job *job)
 
 static int survey(struct job *job)
 {
-    TRY(checkpoint_survey(&job->settings, &job->model, &job->shape));
+    TRY(checkpoint_survey(&job->settings, job->kind == JOB_PLAN, &job->model, &job->shape));
     TRY(check_routing(job));
-    TRY(trunk_check_current(checkpoint_source_of(&job->settings)));
+    if (!job->model.download_bytes)
+        TRY(trunk_check_current(checkpoint_source_of(&job->settings)));
     return job_save(job);
 }
 

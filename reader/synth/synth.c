@@ -31,7 +31,8 @@ static size_t shard_count(const struct shape *shape)
 static bool is_written(const struct shape *shape, struct tensor_id id)
 {
     const bool is_tied = id.role == ROLE_HEAD && shape->tied_head;
-    return tensor_extent(shape, id).rows && !is_tied && weights_dtype(shape, id) != DTYPE_OTHER;
+    return tensor_extent(shape, id).rows && !is_tied &&
+           tensor_published_dtype(shape, id) != DTYPE_OTHER;
 }
 
 /* A tensor that holds several is added with the first of them. */
@@ -43,7 +44,7 @@ static void add_tensor(const struct shape *shape, struct tensor_id id, struct te
     size_t axes[TENSOR_AXES_LIMIT];
     const size_t axis_count = tensor_stored_axes(shape, id, holder, axes);
     AUTO_FREE char *name = tensor_id_name(shape, id);
-    tensor_table_add(table, name, weights_dtype(shape, id), axis_count, axes);
+    tensor_table_add(table, name, tensor_published_dtype(shape, id), axis_count, axes);
 }
 
 /* As the safetensors library writes them: the widest type first, then by name. */
@@ -86,7 +87,8 @@ static uint64_t count_bytes(struct synthesis *synthesis)
             continue;
         struct tensor_entry entry;
         entry.axis_count = tensor_axes(shape, id, entry.axes);
-        const uint64_t bytes = tensor_values(&entry) * dtype_bytes(weights_dtype(shape, id));
+        const uint64_t bytes =
+            tensor_values(&entry) * dtype_bytes(tensor_published_dtype(shape, id));
         synthesis->total_bytes += bytes;
         synthesis->solid_bytes += synthesis->hollow && weights_are_large(id) ? 0 : bytes;
         overhead += BYTES_PER_NAME;

@@ -21,26 +21,6 @@ static const struct value_range RANGES[ROLE_COUNT] = {
 };
 static const struct value_range NORM_RANGE = {0.9, 1.1}, NEAR_ZERO = {-0.02, 0.02};
 
-/* Releases in FP8 leave these in bf16. */
-static const uint64_t NARROW_ROLES = ROLE_BIT(ROLE_ROUTER) | ROLE_BIT(ROLE_SHARED_OPENING) |
-                                     ROLE_BIT(ROLE_BETA) | ROLE_BIT(ROLE_F_A);
-
-enum dtype weights_dtype(const struct shape *shape, struct tensor_id id)
-{
-    const enum dtype packing = role_packing(shape, id.role);
-    if (id.part == PART_BIAS)
-        return DTYPE_BF16;
-    if (packing)
-        return packing == DTYPE_MXFP4 ? DTYPE_U8 : id.part == PART_SCALES ? DTYPE_BF16 : DTYPE_I32;
-    const bool is_fp8 = role_may_be_fp8(shape, id.role) && !(NARROW_ROLES & ROLE_BIT(id.role)) &&
-                        role_extent(shape, id.layer, id.role).columns % MXFP4_GROUP == 0;
-    if (id.part == PART_SCALES)
-        return is_fp8 ? DTYPE_F32 : DTYPE_OTHER;
-    if (is_fp8)
-        return DTYPE_F8_E4M3;
-    return RANGES[id.role].low != 0 || id.role == ROLE_O_NORM ? DTYPE_F32 : DTYPE_BF16;
-}
-
 bool weights_are_large(struct tensor_id id)
 {
     return (role_is_linear(id.role) && id.role != ROLE_ROUTER) || id.role == ROLE_HEAD;
@@ -97,7 +77,7 @@ static struct value_range range_of(const struct shape *shape, struct tensor_id i
 static void fill_uniform(const struct shape *shape, struct tensor_id id, struct value_range range,
                          uint64_t state, size_t first, uint8_t *data, size_t bytes)
 {
-    const enum dtype dtype = weights_dtype(shape, id);
+    const enum dtype dtype = tensor_published_dtype(shape, id);
     const size_t size = dtype_bytes(dtype);
     for (size_t done = 0; done < bytes; done += size) {
         const bool is_padding = id.role == ROLE_A_LOG && (first + done) / size >= shape->kda_heads;
@@ -115,7 +95,7 @@ void weights_fill(const struct shape *shape, struct tensor_id id, uint64_t seed,
     const uint64_t state = XXH3_64bits_withSeed(where, sizeof where, seed);
     const size_t columns = role_extent(shape, id.layer, id.role).columns;
     const double rms = gain_of(shape, id.role, columns) / sqrt((double)columns);
-    const enum dtype dtype = weights_dtype(shape, id);
+    const enum dtype dtype = tensor_published_dtype(shape, id);
     if (rms == 0 || (id.part != PART_VALUES && dtype != DTYPE_U8)) {
         fill_uniform(shape, id, range_of(shape, id, rms), state, first, data, bytes);
     } else if (id.part == PART_SCALES) {

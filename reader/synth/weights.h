@@ -3,9 +3,6 @@
 
 #include "reader/checkpoint/names.h"
 
-/* The type that Kimi K3 stores it in. */
-/* DTYPE_OTHER for scales that the matrix does not need. */
-enum dtype weights_dtype(const struct shape *shape, struct tensor_id id);
 /* Whether --hollow leaves it out. */
 bool weights_are_large(struct tensor_id id);
 

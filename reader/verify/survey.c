@@ -1,7 +1,9 @@
 #include "reader/verify/survey.h"
 
+#include "proto/model/unfinished_download.h"
 #include "proto/util/alloc.h"
 #include "reader/checkpoint/config.h"
+#include "reader/checkpoint/foresight.h"
 #include "reader/checkpoint/probe.h"
 #include "reader/checkpoint/shard.h"
 #include "reader/checkpoint/zeros.h"
@@ -32,30 +34,38 @@ static void measure_units(const struct checkpoint *checkpoint, const struct unit
     };
 }
 
-int checkpoint_survey(const struct settings *settings, struct job_model *model, struct shape *shape)
+int checkpoint_survey(const struct settings *settings, bool only_plans, struct job_model *model,
+                      struct shape *shape)
 {
     AUTO_PROBLEMS struct problems problems = problems_none();
     AUTO_CHECKPOINT struct checkpoint checkpoint;
-    checkpoint_inspect(checkpoint_source_of(settings), &checkpoint, &problems);
-    if (!problems.count)
+    const struct checkpoint_source source = checkpoint_source_of(settings);
+    const bool is_absent = only_plans && foresight_applies(source);
+    (is_absent ? foresight_inspect : checkpoint_inspect)(source, &checkpoint, &problems);
+    if (!problems.count && !is_absent)
         zeros_survey(&checkpoint, &problems);
     problems_warn(&problems);
     TRY(problems_status(&problems));
 
     const struct unit_map map = unit_map_of(&checkpoint.shape, settings->head_rows);
     struct read_rates rates;
-    TRY(probe_read_rates(&checkpoint, &map, &rates));
+    /* A hollow model's holes are read without the disk. */
+    const struct disk_probe probe = {
+        is_absent || (only_plans && config_is_hollow(checkpoint.config)),
+        (double)settings->disk_rate, is_absent ? settings->trunk : NULL};
+    TRY(probe_read_rates(&checkpoint, &map, probe, &rates));
     AUTO_FREE char *fingerprint = text_printf("%016" PRIx64, checkpoint.fingerprint);
     const char *tokenizer = NULL;
     for (size_t kind = 0; !tokenizer && kind < TOKENIZER_NONE; kind++)
         tokenizer = checkpoint_folder_with(&checkpoint, TOKENIZER_FILES[kind]);
-    const uint64_t stamp = shards_stamp(&checkpoint);
+    const uint64_t stamp = is_absent ? 0 : shards_stamp(&checkpoint);
     AUTO_FREE char *spelled_stamp = stamp ? text_printf("%016" PRIx64, stamp) : NULL;
     *model = (struct job_model){
         .fingerprint = intern_text(fingerprint),
         .stamp = intern_text(spelled_stamp),
         .tokenizer_folder = intern_text(tokenizer ? tokenizer : checkpoint.folders[0].path),
         .context_length = config_context_length(checkpoint.config),
+        .download_bytes = is_absent ? foresight_download_bytes(&checkpoint) : 0,
         .read_rate = rates.experts,
         .dense_read_rate = rates.dense,
     };

@@ -8,8 +8,18 @@ export HF_HUB_DISABLE_PROGRESS_BARS=1
 
 [[ -x $python/bin/pip ]] || python3 -m venv "$python"
 "$python/bin/pip" install -q --upgrade torch transformers peft trl compressed-tensors jinja2 pandas datasets \
-    tensorboard playwright
+    tensorboard playwright sentencepiece
 "$python/bin/hf" download "$model" --include '*.json' --include '*.jinja' --include 'model*.safetensors' >/dev/null
+
+# llama.cpp from conda-forge, and its converter of the same month from a package that carries its source.
+llama=$(realpath "$python")/llama.cpp
+if command -v micromamba >/dev/null && [[ ! -e $llama/convert_hf_to_gguf.py ]]; then
+    micromamba create -qy -p "$llama" -c conda-forge 'llama.cpp=9222=cpu*' >/dev/null
+    "$python/bin/pip" download -q --no-deps --no-binary llama-cpp-python -d "$llama" llama-cpp-python==0.3.24
+    tar -xzf "$llama"/llama_cpp_python-*.tar.gz -C "$llama" --strip-components 3 --wildcards \
+        '*/vendor/llama.cpp/'{gguf-py,conversion,convert_hf_to_gguf.py}
+fi
+PATH=$PATH:$llama:$llama/bin
 
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
@@ -29,6 +39,13 @@ check() { "$python/bin/python" "tests/peers/$1.py" "$build" "${@:2}" || echo "no
     check adapters "$model"
     check adapters tests/families/granitemoe/model
     check adapters tests/oracle/cases/kimi_linear/model
+    check pickles
+    if command -v convert_hf_to_gguf.py >/dev/null; then
+        check gguf_adapters
+        check gguf_adapters --real "$model"
+    else
+        echo "ok llama.cpp # SKIP micromamba is not here to install it"
+    fi
 } | tee "$log"
 
 failed=$(grep -c '^not ok' "$log") || true

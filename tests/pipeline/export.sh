@@ -90,7 +90,90 @@ test_an_export_appears_whole_or_not_at_all() {
     exec 3<&-
     mkdir out.partial # the user's
     export_case small peft
-    same "$(echo out* out/*)" 'out out.partial out/adapter_config.json out/adapter_model.safetensors'
+    same "$(LC_ALL=C; echo out* out/*)" 'out out.partial out/README.md out/adapter_config.json out/adapter_model.safetensors'
+}
+
+GRANITE=$ROOT/tests/families/granitemoe
+
+train_granite() {
+    lazylora train --model "$GRANITE/model" --data "$GRANITE/data.jsonl" --steps 2 --rank 4 "$@"
+}
+
+# tests/peers/gguf_adapters.py holds the values to llama.cpp.
+test_gguf_comes_with_a_modelfile_and_finds_the_model_from_its_run() {
+    train_granite --run run --for llama.cpp 2>plan
+    local said wrote
+    said=$(lazylora export --adapter run --format gguf --out out --json | jq .bytes)
+    wrote=$(cat out/* | wc -c)
+    ((said >= wrote && said < wrote + 8192)) || fail "it said $said and wrote $wrote"
+    same "$(jq '.adapters[0].exports[] | select(.engine == "llama.cpp").bytes' run/run.json)" "$said"
+    grep -Eq 'llama.cpp +yes: export --format gguf writes [0-9.]+ kB' plan
+    grep -Eq 'sglang +no: .*gate_proj' plan
+    same "$(head -c 4 out/adapter.gguf)" GGUF
+    same "$(grep -aoE 'blk\.[0-9]+\.ffn_(gate|up|down)_exps\.weight\.lora_[ab]' out/adapter.gguf | wc -l)" 18
+    same "$(cat out/Modelfile)" $'FROM "./base.gguf"\nADAPTER ./adapter.gguf'
+
+    lazylora export --adapter run/adapter --format gguf --out named --ollama-base granite3.1-moe:1b
+    same "$(head -n 1 named/Modelfile)" 'FROM "granite3.1-moe:1b"'
+    lazylora export --adapter run --format gguf --out filed --ollama-base 'my base.gguf'
+    same "$(head -n 1 filed/Modelfile)" "FROM \"$PWD/my base.gguf\""
+    local flags=(lazylora export --adapter run --out x --format)
+    refused 2 'control character' "${flags[@]}" gguf --ollama-base $'a\nSYSTEM b'
+    refused 2 'only for --format gguf' "${flags[@]}" peft --dtype q8_0
+    refused 2 'no smaller' "${flags[@]}" peft --container pickle
+    refused 2 '--model DIR is required' lazylora export --adapter "$GRANITE/adapter" --format gguf --out x
+}
+
+test_a_module_that_an_engine_would_not_apply_is_refused() {
+    refused 2 'llama.cpp would not apply q_proj, v_proj, q_b_proj, kv_b_proj, mlp.gate_proj.*--for llama.cpp' \
+        export_case small gguf --allow-unproven
+    refused 2 'vllm is not known to take adapters for this family' export_case small vllm --allow-unproven
+    [[ ! -e out ]]
+}
+
+# targets_for ENGINE MODEL FLAG...: the last word of each target, and its layers.
+targets_for() {
+    lazylora plan --model "$2/model" --data "$2/data.jsonl" --for "$1" --json "${@:3}" |
+        jq -r '.adapters[0].targets | to_entries | map("\(.key | sub(".*\\."; ""))\(.value | join(""))") | join(" ")'
+}
+
+test_for_chooses_what_the_engine_applies_and_refuses_the_rest() {
+    local linear=$CASES/kimi_linear
+    same "$(targets_for llama.cpp "$CASES/small" --layers 4-5)" 'w145 w345 w245'
+    same "$(targets_for llama.cpp "$linear")" \
+        'o_proj24 gate_proj0 up_proj0 down_proj0 gate_proj1234 up_proj1234 down_proj1234 w11234 w31234 w21234'
+    same "$(targets_for vllm "$GRANITE")" 'q_proj012 k_proj012 v_proj012 o_proj012'
+    refused 2 'would not apply o_proj; take that out of --targets' targets_for llama.cpp "$linear" --targets o_proj
+    refused 2 "any of the targets 'portable'" targets_for llama.cpp "$CASES/small" --targets portable
+    refused 2 'begin from another --adapter' targets_for llama.cpp "$linear" --adapter "$linear/trained"
+    refused 2 'vllm is not known to take adapters.*--format merged' targets_for vllm "$linear"
+}
+
+test_every_export_has_a_card_with_its_runs_facts_and_no_path() {
+    local held_out='held|`<b>out.jsonl' format loss
+    jq -c '{input_ids: (.input_ids | reverse)}' "$GRANITE/data.jsonl" >"$held_out"
+    train_granite --run run --eval-data "$held_out" --targets portable --variant a:lr=0.01 --variant b:lr=0.002
+    loss=$(printf %.4f "$(jq -s 'map(select(.name == "b"))[-1].loss' run/eval.jsonl)")
+    for format in gguf peft sglang vllm merged; do
+        lazylora export --adapter run/variants/b/adapter --format "$format" --out "$format" --dtype fp32
+        grep -F "| Held-out loss | **$loss**" "$format/README.md"
+        grep -F "$(jq -r '.datasets[0].fingerprint' run/run.json)" "$format/README.md"
+        grep -F "$(jq -r .model.fingerprint run/run.json)" "$format/README.md"
+        grep -F 'optimizer adamw, lr 0.002, 2 steps' "$format/README.md"
+        grep -F "| Held-out data | \`held??<b>out.jsonl\`" "$format/README.md"
+        if grep -F -e "$PWD" -e "$ROOT" "$format/README.md"; then fail "$format's card has a path"; fi
+    done
+    grep -F 'llama-cli --model base.gguf --lora adapter.gguf' gguf/README.md
+    lazylora export --adapter peft --model "$GRANITE/model" --format gguf --out again
+    grep -F '| Training | not known' again/README.md
+}
+
+test_a_merge_keeps_the_base_models_card_beside_its_own() {
+    cp -r "$GRANITE/model" model
+    echo licence >model/README.md
+    lazylora export --adapter "$GRANITE/adapter" --model model --format merged --dtype fp32 --out out
+    same "$(cat out/README.base.md)" licence
+    grep -q '^# A fine-tune of' out/README.md
 }
 
 run_tests

@@ -84,13 +84,15 @@ test_every_flag_that_a_page_names_exists() {
     local command flag
     for command in $(lazylora --commands); do lazylora "$command" --help; done >flags
     lazylora-mock-reader --help >>flags
-    echo --host --local-dir --logdir --lora-strict-loading --now --python --user >>flags # other tools'
+    echo --exclude --host --include --local-dir --logdir --lora --lora-strict-loading --now --outfile --python \
+        --quiet --single-turn --temp --user >>flags # other tools'
     grep -Poh '(?<![\w-])--[a-z]++(-[a-z0-9]++)*+(?!-)' "${PAGES[@]}" | sort -u | while read -r flag; do
         grep -qE -- "$flag([^a-z0-9-]|\$)" flags || fail "no command has $flag"
     done
 }
 
-# The demo's model stands in for the download, under the same name.
+# The demo's model stands in for the download, under the same name. tests/peers/gguf_adapters.py runs
+# the walk with the other programs too.
 test_the_walkthrough_runs_as_written() {
     use_optimised_build
     export HF_HUB_CACHE=$PWD/hub
@@ -101,9 +103,9 @@ test_the_walkthrough_runs_as_written() {
     (cd "$DEMO/model" && sha256sum -- *.safetensors) >"$entry/snapshots/abc123/SHA256SUMS"
     ln -s "$DEMO" pipelines/demo
     sed -n '/^## What differs/q; /^```sh/,/^```/p' "$ROOT/docs/walkthrough.md" |
-        sed -n '/^```/d; /^model=/,$p' >walk.sh
+        sed -n '/^```/d; /^\(hf\|base=\|convert_hf\|llama-cli\)/d; /^model=/,$p' >walk.sh
     bash -eo pipefail walk.sh
-    [[ -s my-adapter/adapter_model.safetensors && -s my-run/report.html ]]
+    [[ -s tuned/adapter.gguf && -s my-run/report.html ]]
 }
 
 run_tests

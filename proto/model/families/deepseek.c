@@ -32,11 +32,13 @@ static void read_indexed_config(const struct section *text, struct shape *shape)
         "pretraining_tp", "aux_loss_alpha", "seq_aux", "moe_router_dtype"
 
 #define LATENT_TARGETS (ROLE_BIT(ROLE_O) | ROLE_BIT(ROLE_Q_A) | ROLE_BIT(ROLE_KV_A))
+#define GGUF_LATENT_TARGETS (ROLE_BIT(ROLE_O) | GGUF_FEED_TARGETS)
 #define DEEPSEEK_TRAITS                                                                       \
     .may_be_quantized = true, .spellings = STACKED_IN_TRANSFORMERS, .has_spare_layers = true, \
     .default_targets = LATENT_TARGETS | ROLE_BIT(ROLE_Q) | ROLE_BIT(ROLE_Q_B) |               \
                        ROLE_BIT(ROLE_KV_B) | MLP_ROLES | EXPERT_ROLES,                        \
-    .portable_targets = LATENT_TARGETS, .sglang_targets = LATENT_TARGETS
+    .portable_targets = LATENT_TARGETS, .sglang_targets = LATENT_TARGETS,                     \
+    .vllm_targets = LATENT_TARGETS | VLLM_FEED_TARGETS
 
 const struct family DEEPSEEK_V3 = {
     .name = "deepseek_v3",
@@ -45,6 +47,7 @@ const struct family DEEPSEEK_V3 = {
     .idle_keys = (const char *const[]){IDLE_KEYS, NULL},
     .defaults = "{\"q_lora_rank\": 1536}",
     DEEPSEEK_TRAITS,
+    .gguf = {"deepseek2", .targets = GGUF_LATENT_TARGETS},
 };
 
 const struct family KIMI_K25 = {
@@ -58,6 +61,7 @@ const struct family KIMI_K25 = {
     .stem = "language_model.model.",
     .stem_in_transformers = "model.language_model.",
     DEEPSEEK_TRAITS,
+    .gguf = {"deepseek2", .targets = GGUF_LATENT_TARGETS},
 };
 
 static const char *const INDEXED_IDLE_KEYS[] = {IDLE_KEYS, "index_*", "indexer_*", NULL};
@@ -69,6 +73,7 @@ const struct family DEEPSEEK_V32 = {
     .idle_keys = INDEXED_IDLE_KEYS,
     .defaults = "{\"q_lora_rank\": 1536}",
     DEEPSEEK_TRAITS,
+    .gguf = {"deepseek32", .targets = GGUF_LATENT_TARGETS},
 };
 
 const struct family GLM_MOE_DSA = {
@@ -78,4 +83,5 @@ const struct family GLM_MOE_DSA = {
     .idle_keys = INDEXED_IDLE_KEYS,
     .defaults = "{\"q_lora_rank\": 2048, \"rms_norm_eps\": 1e-5}",
     DEEPSEEK_TRAITS,
+    .gguf = {"glm-dsa", .targets = GGUF_LATENT_TARGETS},
 };

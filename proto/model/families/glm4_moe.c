@@ -23,4 +23,8 @@ const struct family GLM4_MOE = {
     .spellings = STACKED_IN_TRANSFORMERS,
     .has_spare_layers = true,
     ORDINARY_TARGETS,
+    .vllm_targets = QKVO_ROLES | VLLM_FEED_TARGETS,
+    /* Build 9222 of llama.cpp aborts on an adapter of the products that it keeps in fp32. */
+    .gguf = {"glm4moe", .targets = GGUF_TARGETS & ~(ROLE_BIT(ROLE_O) | ROLE_BIT(ROLE_MLP_DOWN) |
+                                                    ROLE_BIT(ROLE_SHARED_DOWN))},
 };

@@ -50,4 +50,6 @@ const struct family GPT_OSS = {
     .paths = PATHS,
     .spellings = SPELLINGS,
     ORDINARY_TARGETS,
+    .vllm_targets = QKVO_ROLES,
+    .gguf = {"gpt-oss", .targets = GGUF_TARGETS},
 };

@@ -43,4 +43,6 @@ const struct family GRANITE_MOE = {
     .default_targets = QKVO_ROLES | EXPERT_ROLES,
     .portable_targets = QKVO_ROLES,
     .sglang_targets = QKVO_ROLES,
+    .vllm_targets = QKVO_ROLES,
+    .gguf = {"granitemoe", GGUF_TARGETS, .pairs_halves = true},
 };

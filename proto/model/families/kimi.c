@@ -240,6 +240,7 @@ const struct family KIMI_LINEAR = {
     .read_config = read_config,
     .spellings = LINEAR_SPELLINGS,
     KIMI_TRAITS,
+    .gguf = {"kimi-linear", .targets = ROLE_BIT(ROLE_O) | GGUF_FEED_TARGETS},
 };
 
 const struct family KIMI_K3 = {
@@ -251,6 +252,8 @@ const struct family KIMI_K3 = {
     .read_config = read_config,
     .stem = "language_model.model.",
     KIMI_TRAITS,
+    .needs_remote_code = true,
+    .gguf = {"kimi-k3", .targets = EXPERT_ROLES},
 };
 
 const struct family KIMI_K31 = {
@@ -260,4 +263,6 @@ const struct family KIMI_K31 = {
     .read_config = read_indexed_config,
     .stem = "language_model.model.",
     KIMI_TRAITS,
+    .needs_remote_code = true,
+    .gguf = {"kimi-k31", .targets = EXPERT_ROLES},
 };

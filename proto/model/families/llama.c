@@ -19,4 +19,6 @@ const struct family LLAMA = {
     .default_targets = QKVO_ROLES | MLP_ROLES,
     .portable_targets = QKVO_ROLES | MLP_ROLES,
     .sglang_targets = QKVO_ROLES | MLP_ROLES,
+    .vllm_targets = QKVO_ROLES | VLLM_FEED_TARGETS,
+    .gguf = {"llama", GGUF_TARGETS, .pairs_halves = true},
 };

@@ -28,4 +28,6 @@ const struct family MIXTRAL = {
     .paths = PATHS,
     .spellings = STACKED_IN_TRANSFORMERS,
     ORDINARY_TARGETS,
+    .vllm_targets = QKVO_ROLES | VLLM_FEED_TARGETS,
+    .gguf = {"llama", GGUF_TARGETS, .pairs_halves = true},
 };

@@ -20,4 +20,5 @@ const struct family OLMOE = {
     .defaults = "{\"rms_norm_eps\": 1e-5}",
     .spellings = STACKED_IN_TRANSFORMERS,
     ORDINARY_TARGETS,
+    .gguf = {"olmoe", .targets = GGUF_TARGETS},
 };

@@ -39,6 +39,8 @@ const struct family QWEN3 = {
     .default_targets = QKVO_ROLES | MLP_ROLES,
     .portable_targets = QKVO_ROLES | MLP_ROLES,
     .sglang_targets = QKVO_ROLES | MLP_ROLES,
+    .vllm_targets = QKVO_ROLES | VLLM_FEED_TARGETS,
+    .gguf = {"qwen3", .targets = GGUF_TARGETS},
 };
 
 const struct family QWEN3_MOE = {
@@ -50,4 +52,6 @@ const struct family QWEN3_MOE = {
     .may_be_quantized = true,
     .spellings = STACKED_IN_TRANSFORMERS,
     ORDINARY_TARGETS,
+    .vllm_targets = QKVO_ROLES | VLLM_FEED_TARGETS,
+    .gguf = {"qwen3moe", .targets = GGUF_TARGETS},
 };

@@ -74,6 +74,10 @@ static const char *const IDLE_KEYS[] = {"mtp_*", "mamba_ssm_dtype", "vision_conf
 static const char DEFAULTS[] = "{\"head_dim\": 256, \"num_key_value_heads\": 2,"
                                " \"partial_rotary_factor\": 0.25, \"full_attention_interval\": 4}";
 
+#define GGUF_DELTA_TARGETS                                                              \
+    (GGUF_TARGETS | ROLES_FROM(ROLE_DELTA_IN, ROLE_SHARED_OPENING) | ROLE_BIT(ROLE_G) | \
+     ROLE_BIT(ROLE_BETA) | ROLE_BIT(ROLE_F_A))
+
 #define QWEN_TRAITS                                                                                \
     .idle_keys = IDLE_KEYS, .defaults = DEFAULTS, .may_be_quantized = true,                        \
     .default_targets = QKVO_ROLES | ROLES_FROM(ROLE_DELTA_IN, ROLE_DELTA_OUT) | ROLE_BIT(ROLE_G) | \
@@ -87,12 +91,15 @@ const struct family QWEN3_NEXT = {
     .paths = NEXT_PATHS,
     .spellings = STACKED_IN_TRANSFORMERS,
     QWEN_TRAITS,
+    .vllm_targets = QKVO_ROLES | VLLM_FEED_TARGETS,
+    .gguf = {"qwen3next", .targets = GGUF_DELTA_TARGETS},
 };
 
 /* AutoModelForCausalLM loads the language model alone. */
-#define QWEN3_5_TRAITS                                            \
-    .read_config = read_qwen3_5, .stem = "model.language_model.", \
-    .stem_in_transformers = "model.", .paths = PATHS, .spellings = SPELLINGS, QWEN_TRAITS
+#define QWEN3_5_TRAITS                                                        \
+    .read_config = read_qwen3_5, .stem = "model.language_model.",             \
+    .stem_in_transformers = "model.", .paths = PATHS, .spellings = SPELLINGS, \
+    .vllm_targets = QKVO_ROLES, .gguf = {"qwen35moe", .targets = GGUF_DELTA_TARGETS}, QWEN_TRAITS
 
 const struct family QWEN3_5_MOE = {
     .name = "qwen3_5_moe",

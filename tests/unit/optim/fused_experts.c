@@ -58,8 +58,8 @@ Test(fused_experts, an_export_comes_back_with_every_matrix_having_its_effect)
     AUTO_ADAPTER struct adapter_file own = {0}, back = {0};
     SUCCEEDS(adapter_file_open(&own, "own", &fixture.shape));
     SUCCEEDS(folder_create("out"));
-    SUCCEEDS(
-        expansion_write(&(struct expansion){&own, FORMAT_PEFT, DTYPE_F32, "/model", NULL}, "out"));
+    SUCCEEDS(expansion_write(
+        &(struct expansion){&own, {FORMAT_PEFT, .dtype = DTYPE_F32}, "/model", NULL}, "out"));
     SUCCEEDS(adapter_file_open(&back, "out", &fixture.shape));
     cr_assert(back.adapter.spec.rank == (size_t)2 * RANK && back.adapter.spec.scale == 2);
     for (struct adapter_key key = key_first(&adapter); key_exists(&adapter, &key);

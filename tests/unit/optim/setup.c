@@ -21,6 +21,15 @@ static void check_field(const json_t *record, const char *key, const char *wante
     cr_assert_str_eq(text, wanted);
 }
 
+static const json_t *export_of(const char *format)
+{
+    const json_t *exports = json_object_get(fixture_record(0), "exports");
+    size_t i = 0;
+    while (strcmp(field_text(json_array_get(exports, i), "format"), format) != 0)
+        i++;
+    return json_array_get(exports, i);
+}
+
 Test(setup, targets_match_whole_dotted_suffixes)
 {
     const json_t *record = planned("--targets down_proj,layers.1.self_attn.o_proj,gate");
@@ -57,9 +66,15 @@ Test(setup, the_named_sets_have_their_known_sizes_on_kimi_k3)
     for (size_t layer = 0; layer < 92; layer++)
         fixture.shape.attention[layer] = layer % 4 != 3 ? ATTENTION_KDA : ATTENTION_MLA;
     cr_assert_float_eq(field_real(planned(""), "parameters"), 150.4e6, 0.05e6);
-    cr_assert(strstr(field_text(fixture_record(0), "limits"), "no merged export"));
+    cr_assert(field_text(export_of("merged"), "obstacle"));
+    cr_assert(strstr(field_text(export_of("gguf"), "obstacle"), "apply q_proj, v_proj, q_b_proj"));
+    cr_assert_lt(field_real(export_of("peft"), "bytes"), 700e6); /* 106 GB as safetensors */
     cr_assert_float_eq(field_real(planned("--targets portable"), "parameters"), 96.0e6, 0.05e6);
-    cr_assert_null(field_text(fixture_record(0), "limits"));
+    cr_assert_null(field_text(export_of("merged"), "obstacle"));
+    cr_assert_float_eq(field_real(planned("--for llama.cpp"), "parameters"), 29.4e6, 0.05e6);
+    cr_assert_float_eq(field_real(export_of("gguf"), "bytes"), 52.7e9, 0.05e9);
+    cr_assert_float_eq(field_real(planned("--for sglang"), "parameters"), 125.4e6, 0.05e6);
+    cr_assert_float_eq(field_real(planned("--for peft"), "parameters"), 150.4e6, 0.05e6);
 }
 
 Test(setup, what_matches_nothing_is_refused)

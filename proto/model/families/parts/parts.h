@@ -39,6 +39,13 @@ void require_whole_groups(const struct section *text, const struct shape *shape)
 /* The router and the experts as transformers holds them for most families. */
 extern const struct tensor_spelling STACKED_IN_TRANSFORMERS[];
 
+/* What llama.cpp's common builders of an MLP and of a mixture apply, and with those of attention.
+ */
+#define GGUF_FEED_TARGETS (MLP_ROLES | EXPERT_ROLES | ROLE_BIT(ROLE_ROUTER))
+#define GGUF_TARGETS (QKVO_ROLES | GGUF_FEED_TARGETS)
+/* For vLLM, where it takes a pair for each expert. */
+#define VLLM_FEED_TARGETS (ROLES_FROM(ROLE_MLP_GATE, ROLE_MLP_DOWN) | EXPERT_ROLES)
+
 #define ORDINARY_TARGETS                                                                      \
     .default_targets = QKVO_ROLES | MLP_ROLES | EXPERT_ROLES, .portable_targets = QKVO_ROLES, \
     .sglang_targets = QKVO_ROLES
