@@ -68,10 +68,7 @@ static int count_sequence(void *context, const uint32_t *ids, size_t count)
 
 static bool fill_fits(struct plan *fill, size_t tokens)
 {
-    if (!fit_layout(fill, tokens, 0))
-        return false;
-    fill->scratch = demand_scratch(&fill->work, &fill->layout);
-    return fill->scratch.peak <= fill->scratch_free;
+    return fit_layout(fill, tokens, 0) && fit_scratch(fill);
 }
 
 /* The largest batch that leaves the disk as much room to run ahead as it can use. */

@@ -69,7 +69,7 @@ static bool fit_chunk(struct chunk_search *search, size_t chunk, size_t expert_t
     return false;
 }
 
-static bool pool_is_comfortable(const struct plan *plan)
+bool fit_pool_is_comfortable(const struct plan *plan)
 {
     return plan->pool_bytes >=
            size_min(plan->work.job->model.bytes, plan->memory_bill.comfortable_pool);
@@ -84,7 +84,7 @@ static bool fit_rounds(struct chunk_search *search, size_t chunk, bool comfortab
         return false;
     for (size_t rounds = 2; plan->layout.sweep_tokens > (rounds - 1) * LEAST_ROUND; rounds++)
         if (fit_chunk(search, chunk, divide_up(plan->layout.sweep_tokens, rounds)) &&
-            (!comfortably || pool_is_comfortable(plan)))
+            (!comfortably || fit_pool_is_comfortable(plan)))
             return true;
     return false;
 }
@@ -97,7 +97,7 @@ static bool choose_chunk(struct chunk_search *search)
     if (asked)
         return fit_chunk(search, asked, round) || fit_rounds(search, asked, false);
     for (size_t chunk = LARGEST_CHUNK; chunk >= EFFICIENT_CHUNK; chunk /= 2)
-        if (fit_chunk(search, chunk, round) && pool_is_comfortable(plan))
+        if (fit_chunk(search, chunk, round) && fit_pool_is_comfortable(plan))
             return true;
     for (size_t chunk = EFFICIENT_CHUNK; chunk >= SMALLEST_CHUNK; chunk /= 2)
         if (fit_chunk(search, chunk, round))
@@ -206,4 +206,10 @@ bool fit_layout(struct plan *plan, size_t batch_tokens, size_t riding_tokens)
     choose_kept_layers(plan);
     fit_note_layout(plan);
     return true;
+}
+
+bool fit_scratch(struct plan *plan)
+{
+    plan->scratch = demand_scratch(&plan->work, &plan->layout);
+    return plan->scratch.peak <= plan->scratch_free;
 }

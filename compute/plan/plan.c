@@ -1,6 +1,7 @@
 #include "compute/plan/plan.h"
 
 #include "compute/kernels/product.h"
+#include "compute/plan/batch_choice.h"
 #include "compute/plan/caching.h"
 #include "compute/plan/division.h"
 #include "compute/plan/fit.h"
@@ -8,6 +9,7 @@
 #include "compute/plan/recipe.h"
 #include "compute/plan/remedies.h"
 #include "compute/plan/sample.h"
+#include "compute/plan/sweeps.h"
 #include "compute/sweep/engine.h"
 #include "proto/cluster/ranks.h"
 #include "proto/util/alloc.h"
@@ -16,11 +18,7 @@
 
 #include <math.h>
 
-enum {
-    SMALLEST_AUTO_BATCH = 1024, /* below it, experts get too few rows to be computed quickly */
-    USEFUL_UPDATES = 50,
-    DEFAULT_WARMUP = 5,
-};
+enum { DEFAULT_WARMUP = 5 };
 
 /* Sizes print with three digits, and the least that would do must never print as less. */
 static const double ROUNDED_UP = 1.005;
@@ -160,126 +158,6 @@ static void describe(const struct job *job, enum isa isa, struct plan *plan)
         plan->scratch_free += taken - demand_checkpoint_bytes(&plan->work);
 }
 
-static void take_measured_steps(struct plan *plan)
-{
-    const double before = demand_checkpoint_bytes(&plan->work);
-    plan->work.measures_steps = true;
-    if (plan->checkpoints_take_scratch)
-        plan->scratch_free -= demand_checkpoint_bytes(&plan->work) - before;
-}
-
-static bool fits_scratch(struct plan *plan)
-{
-    plan->scratch = demand_scratch(&plan->work, &plan->layout);
-    return plan->scratch.peak <= plan->scratch_free;
-}
-
-static struct time_bill time_of(const struct plan *plan)
-{
-    const struct job *job = plan->work.job;
-    double tokens = 0;
-    for (size_t i = 0; i < plan->copies; i++) {
-        const struct job_adapter *adapter = plan->trains ? &job->adapters[i] : NULL;
-        const size_t data = adapter ? job->datasets[adapter->dataset].tokens : plan->data_tokens;
-        /* A variant that ends early takes part in only some of the steps. */
-        const double part =
-            adapter && plan->steps ? (double)adapter->steps / (double)plan->steps : 1;
-        tokens += part * (double)size_min(plan->layout.batch_tokens, data);
-    }
-    /* The first update is searched, and the last is checked in a sweep of its own. */
-    const double steps = (double)size_max(plan->steps, FEW_UPDATES);
-    struct workload work = plan->work;
-    work.probe_tokens =
-        (steps - 2) / steps * (double)(CHECK_TRIALS * plan->copies * plan->layout.probe_tokens);
-    return demand_time(&work, &plan->speeds, plan->share * tokens * work.computed.filling,
-                       plan->pool_bytes);
-}
-
-static struct time_bill time_of_trials(const struct plan *plan, size_t trials)
-{
-    struct workload work = plan->work;
-    work.lowest_layer = work.shape.layers;
-    work.aid_share = job_has_loss(work.job, loss_has_mismatches);
-    const size_t tokens = trials * plan->copies * plan->layout.probe_tokens;
-    return tokens ? demand_time(&work, &plan->speeds, (double)tokens, plan->pool_bytes)
-                  : (struct time_bill){0};
-}
-
-static void time_sweeps(struct plan *plan)
-{
-    const struct job *job = plan->work.job;
-    bool searches = false;
-    for (size_t i = 0; i < job->adapter_count; i++)
-        searches |= !job->adapters[i].has_lr;
-    plan->time = time_of(plan);
-    struct plan roomy = *plan;
-    roomy.work.kept_layers = 0;
-    plan->redoing_seconds = plan->time.seconds - time_of(&roomy).seconds;
-    roomy.work.expert_tokens = 0;
-    plan->rounds_seconds = plan->time.seconds - plan->redoing_seconds - time_of(&roomy).seconds;
-    plan->search_time = time_of_trials(plan, searches ? SEARCH_TRIALS : 0);
-    plan->check_time = time_of_trials(plan, searches && plan->steps == 1 ? 0 : CHECK_TRIALS);
-}
-
-static int largest_useful_batch(struct plan *plan, size_t *most)
-{
-    const struct settings *settings = &plan->work.job->settings;
-    *most = size_min(plan->data_tokens, LARGEST_AUTO_BATCH);
-    plan->batch_reason =
-        *most == plan->data_tokens ? "that is all the data" : "that is the largest automatic batch";
-    if (!plan->trains || settings->steps)
-        return STATUS_OK;
-    size_t for_updates = plan->data_tokens * size_max(1, settings->epochs) / USEFUL_UPDATES;
-    if (plan->work.measures_steps) {
-        for_updates = *most;
-        TRY(recipe_even_batch(plan, FEW_UPDATES, &for_updates));
-    }
-    if (for_updates < *most) {
-        *most = for_updates;
-        plan->batch_reason = "a larger one would leave too few updates";
-    }
-    return STATUS_OK;
-}
-
-/* Grows the batch until something says stop. */
-static size_t automatic_batch(struct plan *plan, size_t most)
-{
-    const char *reason = plan->batch_reason;
-    size_t best = plan->longest;
-    double best_rate = 0;
-    for (size_t batch = best;; batch = size_min(most, round_up(batch + batch / 8 + 1, 64))) {
-        const bool fits_memory =
-            fit_layout(plan, batch, 0) &&
-            (!plan->layout.expert_tokens || plan->work.job->settings.expert_tokens) &&
-            (batch <= SMALLEST_AUTO_BATCH ||
-             plan->pool_bytes >=
-                 size_min(plan->memory_bill.comfortable_pool, plan->work.job->model.bytes));
-        if (!fits_memory || !fits_scratch(plan)) {
-            reason = fits_memory ? "scratch has no room for more" : "memory has no room for more";
-            break;
-        }
-        const struct time_bill time = time_of(plan);
-        /* Redoing a forward must pay for itself. */
-        const double rate = (double)batch * plan->work.computed.filling / time.seconds;
-        if (!plan->layout.kept_layers || rate > best_rate) {
-            best = batch;
-            best_rate = rate;
-        }
-        const bool has_caught_up =
-            plan->trains && batch >= SMALLEST_AUTO_BATCH && time.arithmetic >= time.reading;
-        if (has_caught_up)
-            reason = "arithmetic has caught up with the disk";
-        if (best < batch && (has_caught_up || batch >= most))
-            reason = "scratch has no room for more";
-        if (has_caught_up)
-            break;
-        if (batch >= most)
-            break;
-    }
-    plan->batch_reason = reason;
-    return best;
-}
-
 static int refuse_memory(const struct plan *plan)
 {
     const size_t least = divide_up(fit_least_memory(plan), 1000000);
@@ -317,95 +195,24 @@ static int keep_layout(struct plan *plan)
     return fit_pool(plan) ? STATUS_OK : refuse_memory(plan);
 }
 
-/* Held-out rows ride along as far as that slows no step; the rest get sweeps of their own. */
-static void add_riders(struct plan *plan, size_t batch)
-{
-    const size_t least_pool = size_min(plan->pool_bytes, plan->memory_bill.comfortable_pool);
-    for (size_t riding = size_min(plan->held_out_tokens, size_max(batch, SMALLEST_AUTO_BATCH));
-         riding >= size_max(1, plan->longest_held_out); riding /= 2) {
-        struct plan trial = *plan;
-        if (fit_layout(&trial, batch, riding) && fits_scratch(&trial) &&
-            trial.pool_bytes >= least_pool &&
-            trial.layout.kept_layers == plan->layout.kept_layers &&
-            trial.layout.expert_tokens == plan->layout.expert_tokens &&
-            trial.layout.chunk_tokens >= size_min(plan->layout.chunk_tokens, EFFICIENT_CHUNK)) {
-            *plan = trial;
-            return;
-        }
-    }
-}
-
-static int choose_batch(struct plan *plan, size_t *batch)
-{
-    const struct job *job = plan->work.job;
-    const bool is_one_batch = job->kind == JOB_DUMP || job->kind == JOB_GRADCHECK;
-    *batch = is_one_batch ? plan->data_tokens : job->settings.batch_tokens;
-    *batch = job->previous ? job->previous->layout.batch_tokens : *batch;
-    size_t most = 0, steps = 0;
-    if (!*batch) {
-        TRY(largest_useful_batch(plan, &most));
-        *batch = automatic_batch(plan, most);
-    }
-    TRY(division_make(plan, batch, most));
-    if (!most || !plan->work.measures_steps || job->settings.steps)
-        return STATUS_OK;
-    TRY(recipe_most_steps(job, *batch, &steps));
-    return recipe_even_batch(plan, steps, batch);
-}
-
-/* Whether a small step waits for it, so that what costs time is the number of updates. */
-static bool disk_is_slow(struct plan plan)
-{
-    const size_t batch =
-        size_max(plan.longest, size_min(SMALLEST_AUTO_BATCH, plan.data_tokens / FEW_UPDATES));
-    if (!fit_layout(&plan, batch, 0))
-        return false;
-    const struct time_bill time = time_of(&plan);
-    return time.reading > time.arithmetic;
-}
-
-/* Every rank must come to the same answer. */
-static int consider_few_updates(struct plan *plan)
-{
-    bool helps = disk_is_slow(*plan);
-    TRY(division_agree("slow disk", &helps));
-    plan->recipe_reason = "the disk keeps up with small steps";
-    if (!helps)
-        return STATUS_OK;
-    struct plan few = *plan;
-    take_measured_steps(&few);
-    size_t batch = 0, steps = 0;
-    TRY(choose_batch(&few, &batch));
-    TRY(recipe_most_steps(plan->work.job, batch, &steps));
-    helps = fit_layout(&few, batch, 0) && fits_scratch(&few) &&
-            demand_checkpoint_bytes(&few.work) <= few.run_free;
-    TRY(division_agree("room", &helps));
-    if (helps && steps <= MOST_FEW_UPDATES)
-        take_measured_steps(plan);
-    plan->recipe_reason = plan->work.measures_steps ? "every update waits for the disk"
-                          : helps                   ? "the data needs many updates anyway"
-                                                    : "there is no room to measure steps";
-    return STATUS_OK;
-}
-
 static int choose_layout(struct plan *plan)
 {
     enum recipe_wish wish = RECIPE_ADAMW;
     TRY(recipe_wish(plan->work.job, &wish));
     if (wish == RECIPE_ORTHOGONAL)
-        take_measured_steps(plan);
+        batch_take_measured_steps(plan);
     bool kept = false;
     if (plan->work.job->previous)
         TRY(division_recall(plan, &kept));
     if (kept)
         return keep_layout(plan);
     if (wish == RECIPE_EITHER)
-        TRY(consider_few_updates(plan));
+        TRY(batch_consider_few_updates(plan));
     size_t batch = 0;
-    TRY(choose_batch(plan, &batch));
+    TRY(batch_choose(plan, &batch));
     if (!fit_layout(plan, batch, 0))
         return refuse_memory(plan);
-    add_riders(plan, batch);
+    batch_add_riders(plan, batch);
     return STATUS_OK;
 }
 
@@ -419,7 +226,7 @@ static int check_disks(struct plan *plan)
                       quantity_bytes(ROUNDED_UP * checkpoints).text,
                       job->settings.run ? job->settings.run : job->scratch,
                       quantity_bytes(plan->run_free).text);
-    if (fits_scratch(plan))
+    if (fit_scratch(plan))
         return STATUS_OK;
     return REFUSE("scratch needs at least %s, but %s has room for %s; free some, choose another "
                   "--scratch or lower --batch-tokens",
@@ -517,11 +324,11 @@ static int arrange(struct job *job, struct plan *plan)
     TRY(choose_layout(plan));
     TRY(check_disks(plan));
     TRY(count_steps(plan));
-    plan->time = time_of(plan);
+    plan->time = sweeps_step_time(plan);
     job->layout = plan_layout(plan);
     TRY(division_record(plan, job));
     TRY(caching_decide(job, plan, plan->isa));
-    time_sweeps(plan);
+    sweeps_time_all(plan);
     job->layout.seconds_per_step = plan_step_seconds(plan);
     return STATUS_OK;
 }

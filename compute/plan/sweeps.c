@@ -1,0 +1,52 @@
+#include "compute/plan/sweeps.h"
+
+#include "compute/plan/recipe.h"
+#include "proto/util/alloc.h"
+
+struct time_bill sweeps_step_time(const struct plan *plan)
+{
+    const struct job *job = plan->work.job;
+    double tokens = 0;
+    for (size_t i = 0; i < plan->copies; i++) {
+        const struct job_adapter *adapter = plan->trains ? &job->adapters[i] : NULL;
+        const size_t data = adapter ? job->datasets[adapter->dataset].tokens : plan->data_tokens;
+        /* A variant that ends early takes part in only some of the steps. */
+        const double part =
+            adapter && plan->steps ? (double)adapter->steps / (double)plan->steps : 1;
+        tokens += part * (double)size_min(plan->layout.batch_tokens, data);
+    }
+    /* The first update is searched, and the last is checked in a sweep of its own. */
+    const double steps = (double)size_max(plan->steps, FEW_UPDATES);
+    struct workload work = plan->work;
+    work.probe_tokens =
+        (steps - 2) / steps * (double)(CHECK_TRIALS * plan->copies * plan->layout.probe_tokens);
+    return demand_time(&work, &plan->speeds, plan->share * tokens * work.computed.filling,
+                       plan->pool_bytes);
+}
+
+static struct time_bill time_of_trials(const struct plan *plan, size_t trials)
+{
+    struct workload work = plan->work;
+    work.lowest_layer = work.shape.layers;
+    work.aid_share = job_has_loss(work.job, loss_has_mismatches);
+    const size_t tokens = trials * plan->copies * plan->layout.probe_tokens;
+    return tokens ? demand_time(&work, &plan->speeds, (double)tokens, plan->pool_bytes)
+                  : (struct time_bill){0};
+}
+
+void sweeps_time_all(struct plan *plan)
+{
+    const struct job *job = plan->work.job;
+    bool searches = false;
+    for (size_t i = 0; i < job->adapter_count; i++)
+        searches |= !job->adapters[i].has_lr;
+    plan->time = sweeps_step_time(plan);
+    struct plan roomy = *plan;
+    roomy.work.kept_layers = 0;
+    plan->redoing_seconds = plan->time.seconds - sweeps_step_time(&roomy).seconds;
+    roomy.work.expert_tokens = 0;
+    plan->rounds_seconds =
+        plan->time.seconds - plan->redoing_seconds - sweeps_step_time(&roomy).seconds;
+    plan->search_time = time_of_trials(plan, searches ? SEARCH_TRIALS : 0);
+    plan->check_time = time_of_trials(plan, searches && plan->steps == 1 ? 0 : CHECK_TRIALS);
+}
