@@ -45,7 +45,7 @@ make_folder() {
 }
 
 # copy_whole FROM TO: no power cut leaves a part of it under that name.
-copy_whole() { cp "$1" "$2.partial" && sync "$2.partial" && mv "$2.partial" "$2"; }
+copy_whole() { cp "$1" "$2.partial" && sync "$2.partial" && mv "$2.partial" "$2" && sync "${2%/*}"; }
 
 # make_parent_of [FILE]
 make_parent_of() { [[ -z ${1%/*} ]] || make_folder "${1%/*}"; }

@@ -33,7 +33,7 @@ prepare_resumable() {
     [[ -z $kept ]] || in_foreground lazylora-adopt "$folder"
     in_foreground lazylora-budget "$folder"
     [[ $kept ]] || return 0
-    [[ -e $kept/run.json ]] || { copy_whole "$folder/run.json" "$kept/run.json" && sync "$kept" "$kept/.."; }
+    [[ -e $kept/run.json ]] || { copy_whole "$folder/run.json" "$kept/run.json" && sync "$kept/.."; }
     way_on="to go on from the last finished layer, run the same command again"
 }
 

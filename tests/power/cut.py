@@ -81,7 +81,7 @@ class Trial:
         return matching(files, self.job.outputs), {path: lines for path, lines in figures.items() if lines}
 
     def cuts(self, without=None):
-        disk = Disk(self.root, self.start)
+        disk = Disk(self.start)
         for index, event in enumerate(self.events):
             if event.kind == "sync":
                 yield index, disk

@@ -82,10 +82,9 @@ def node_of(tree):
 
 
 class Disk:
-    def __init__(self, root, tree):
-        self.path, self.root, self.nameless = root, node_of(tree), {}
+    def __init__(self, tree):
+        self.root, self.nameless = node_of(tree), {}
         self.pending = []  # (time, [(folder, name, node or None)]), each all or nothing
-        self.copied = {}
 
     def find(self, path):
         node = self.root
@@ -100,8 +99,7 @@ class Disk:
 
     def sync_folder(self, folder, before):
         """A move between two folders also needs the earlier changes of those names."""
-        needed, later = set(), []
-        lasting = []
+        needed, lasting, later = set(), [], []
         for time, entries in reversed(self.pending):
             if time < before and any(own is folder or (own, name) in needed for own, name, _ in entries):
                 needed |= {(own, name) for own, name, _ in entries}
@@ -111,14 +109,6 @@ class Disk:
         for entries in reversed(lasting):
             set_entries(entries, lambda own: own.lasting)
         self.pending = later[::-1]
-
-    def copy(self, time, file, source, source_offset, offset, count):
-        inside = self.find(os.path.relpath(source, self.path))
-        content = inside.now if inside else Path(source).read_bytes() if os.path.exists(source) else None
-        start = self.copied.get(file, 0) if source_offset == "NULL" else int(source_offset.strip("[]").split()[0])
-        self.copied[file] = start + count
-        data = bytes(content[start : start + count]) if content is not None else bytes(count)
-        file.change(time, len(file.now) if offset == "NULL" else int(offset.strip("[]").split()[0]), data)
 
     def take(self, time, event):
         kind, path, detail, began = event
@@ -143,8 +133,6 @@ class Disk:
             node.change(time, len(node.now) if detail[0] is None else detail[0], detail[1])
         elif kind in ("resize", "extend"):
             node.change(time, detail if kind == "resize" else max(detail, len(node.now)), None)
-        elif kind == "copy":
-            self.copy(time, node, *detail)
 
     def after_cut(self, fate, random):
         keeps, data_fate = FATES[fate]

@@ -32,6 +32,7 @@ JOBS = {
     "adamw": training("--rank", 2, *HELD_OUT),
     "slow-layers": training("--rank", 2, "--scratch", "fast/scratch", slow_layers=True),
     "orthogonal": training("--rank", 2, "--optimizer", "orthogonal", "--precision", "int8"),
+    "traced": Job(["train", *DATA, *STEPS, "--rank", 2, "--trace"], [*RUN, "runs/run/traces/**/*.bin"], LOGS),
     "variants": training("--variant", "a:rank=2", "--variant", "b:rank=3", "--precision", "bf16"),
     "cache": training("--rank", 2, "--layers", "2-2", "--precision", "fp32"),
     "dpo": training("--adapter", CASE / "adapter", data=PAIRS, slow_layers=True),
@@ -43,6 +44,9 @@ JOBS = {
     "trunk": Job(["trunk", *MODEL, "--out", "new/trunk"], ["new/trunk/*.safetensors"]),
     "split": Job(["split", "--model", DEMO / "model", "--data", DEMO / "heldout.jsonl", "--out", "new/sets"], ["new/sets/*"]),
     "export": Job(["export", *MODEL, "--adapter", CASE / "adapter", "--format", "peft", "--out", "new/peft"], ["new/peft/*"]),
+    "gguf": Job(["export", *MODEL, "--adapter", CASE / "adapter", "--format", "gguf", "--out", "new/gguf"], ["new/gguf/*"]),
+    "extend": Job(["resume", "runs/run", "--steps", 5], RUN, LOGS, before=TRAINED),
+    "generate": Job(["generate", *MODEL, "--prompt-ids", "1,2,3", "--max-tokens", 3, "--log", "new/log", "--scratch", "fast"], RUN, before=TRAINED),
     "merge": Job(["export", *MODEL, "--adapter", CASE / "adapter", "--format", "merged", "--out", "new/merged"], ["new/merged/*"]),
     "report": Job(["report", "runs/run"], ["runs/run/adapter/*"], before=TRAINED),
 }

@@ -66,8 +66,6 @@ class Listener:
             self.add(began, "resize", path_of(arguments[0]), int(arguments[1]))
         elif call == "fallocate" and arguments[1] == "0":
             self.add(began, "extend", path_of(arguments[0]), int(arguments[2]) + int(arguments[3]))
-        elif call == "copy_file_range" and result:
-            self.add(began, "copy", path_of(arguments[2]), (path_of(arguments[0]), arguments[1], arguments[3], result))
         elif call.endswith("chdir"):
             self.places[process] = path_of(arguments[0]) if call[0] == "f" else self.paths(process, arguments)[0]
         elif call.endswith("sync"):
@@ -84,6 +82,7 @@ def record(command, root, environment):
     listener, unfinished = Listener(root), {}
     with tempfile.NamedTemporaryFile("r") as log:
         watch = ["strace", "-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s", str(1 << 26), "-o", log.name]
+        watch += ["-e", "inject=copy_file_range:error=ENOSYS"]  # so that cp shows its data
         done = subprocess.run([*watch, "-e", f"trace={CALLS}", "-e", "signal=none", *command], cwd=root, env=environment, capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stderr
         for line in log:

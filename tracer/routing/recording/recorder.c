@@ -62,7 +62,7 @@ int recorder_open(struct recorder *recorder, const struct job *job,
 
 int recorder_sync(struct recorder *recorder)
 {
-    return recorder->job && recorder->job->keeps_work ? spool_sync(&recorder->spool) : STATUS_OK;
+    return recorder->job ? spool_sync(&recorder->spool) : STATUS_OK;
 }
 
 void recorder_close(struct recorder *recorder, bool finished)

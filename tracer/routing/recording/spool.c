@@ -9,9 +9,6 @@
 #include <fcntl.h>
 #include <unistd.h>
 
-/* A layer that took this long is worth a sync, lest a power cut leave its seal without its data. */
-static const double SYNCED_SECONDS = 1;
-
 struct offsets {
     uint64_t seal, ids, weights, norms;
 };
@@ -106,20 +103,15 @@ int spool_write_losses(const struct routing_spool *spool, size_t place,
     return file_write_at(spool->fd, &top1, sizeof top1, loss_offset(spool, 1, place), spool->path);
 }
 
-int spool_sync(struct routing_spool *spool)
+int spool_sync(const struct routing_spool *spool)
 {
-    if (spool->unsynced_seconds < SYNCED_SECONDS)
-        return STATUS_OK;
-    spool->unsynced_seconds = 0;
     return fdatasync(spool->fd) == 0 ? STATUS_OK : file_cannot_write(spool->path);
 }
 
-int spool_seal(struct routing_spool *spool, const Lazylora__LayerDone *done)
+int spool_seal(const struct routing_spool *spool, const Lazylora__LayerDone *done)
 {
-    /* The head ends a sweep, whose losses follow its seal. */
-    spool->unsynced_seconds += done->layer == spool->shape->layers ? SYNCED_SECONDS : done->seconds;
-    if (done->seconds >= SYNCED_SECONDS && fdatasync(spool->fd) != 0)
-        return file_cannot_write(spool->path);
+    /* Or a power cut could leave the seal without its data, which has no checksum. */
+    TRY(spool_sync(spool));
     const struct spool_seal seal = {SPOOL_FORMAT, (uint32_t)spool->step, spool->tokens,
                                     done->seconds, done->bytes_read};
     return file_write_at(spool->fd, &seal, sizeof seal,

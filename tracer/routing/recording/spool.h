@@ -19,7 +19,6 @@ struct routing_spool {
     char *path;
     int fd;
     bool holds_job;
-    double unsynced_seconds;    /* that the work since spool_sync() has taken */
     size_t capacity;            /* in tokens */
     size_t step, first, tokens; /* of the sweep at hand */
 };
@@ -36,9 +35,8 @@ int spool_begin(struct routing_spool *spool, const Lazylora__Sweep *sweep, size_
 int spool_write(const struct routing_spool *spool, const Lazylora__Routing *routing);
 int spool_write_losses(const struct routing_spool *spool, size_t place,
                        const Lazylora__SequenceLoss *loss);
-int spool_seal(struct routing_spool *spool, const Lazylora__LayerDone *done);
-/* Seals and losses too, unless their work was quick. */
-int spool_sync(struct routing_spool *spool);
+int spool_seal(const struct routing_spool *spool, const Lazylora__LayerDone *done);
+int spool_sync(const struct routing_spool *spool);
 
 /* False if that layer of that sweep has not been sealed. */
 bool spool_read_seal(const struct routing_spool *spool, size_t step, size_t layer,
