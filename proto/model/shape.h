@@ -8,7 +8,7 @@
 #include <stddef.h>
 
 enum { LAYER_LIMIT = 512, EXPERT_LIMIT = 8192, WIDTH_LIMIT = 1 << 24, HEAD_DIM_LIMIT = 1024 };
-enum { ROUTER_GROUP_LIMIT = 64 };
+enum { ROUTER_GROUP_LIMIT = 64, CONV_TAPS_LIMIT = 64 };
 
 /* The block of a layer's first half. */
 enum attention_kind {

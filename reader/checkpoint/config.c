@@ -86,10 +86,10 @@ bool config_to_shape(const json_t *config, const char *path, struct shape *shape
     shape->family->read_config(&text, shape);
     if (shape->family->may_be_quantized)
         read_quantization(section_value(&root, "quantization_config") ? &root : &text, shape);
-    if (shape->family->may_be_quantized && nested &&
-        json_equal(json_object_get(config, "quantization_config"),
-                   json_object_get(completed, "quantization_config")))
-        section_value(&text, "quantization_config");
+    /* transformers saves a second copy, and the family has read only one. */
+    if (nested && json_equal(json_object_get(config, "quantization_config"),
+                             json_object_get(completed, "quantization_config")))
+        section_value(shape->family->may_be_quantized ? &text : &root, "quantization_config");
     section_refuse_unread(&text, shape->family->idle_keys);
     if (nested) {
         if (section_switch_or(&root, "tie_word_embeddings", false) && !shape->tied_head)

@@ -1,5 +1,6 @@
 #include "reader/synth/described.h"
 
+#include "proto/model/families/parts/parts.h"
 #include "proto/util/alloc.h"
 #include "proto/util/embed.h"
 #include "proto/util/fields.h"
@@ -32,9 +33,8 @@ static void replace_size(json_t *text, const char *key, size_t value)
 
 static void set_experts(json_t *text, size_t experts)
 {
-    static const char *const KEYS[] = {"num_experts", "num_local_experts", "n_routed_experts"};
-    for (size_t i = 0; i < COUNT_OF(KEYS); i++)
-        replace_size(text, KEYS[i], experts);
+    for (const char *const *key = EXPERT_COUNT_KEYS; *key; key++)
+        replace_size(text, *key, experts);
     const size_t top_k = size_min(experts, field_size(text, "num_experts_per_tok")),
                  groups = size_max(1, field_size(text, "n_group"));
     replace_size(text, "num_experts_per_tok", top_k);

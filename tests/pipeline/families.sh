@@ -177,6 +177,24 @@ test_kimi_k31_is_k3_up_to_its_indexers_limit() {
     done
 }
 
+test_kimis_config_is_read_as_transformers_saves_it_again() {
+    copy_model k3
+    edit_json k3/config.json '.quantization_config = .text_config.quantization_config |
+        .text_config.rope_parameters = {rope_type: "default", rope_theta: 10000}'
+    same "$(lazylora check --model k3 --json | jq .fingerprint)" \
+        "$(lazylora check --model "$DEMO/model" --json | jq .fingerprint)"
+    mv k3/config.json saved.json
+    local change said
+    while IFS='#' read -r change said; do
+        jq "$change" saved.json >k3/config.json
+        refused 2 "$said" lazylora plan --model k3 --data "$DEMO/train.jsonl"
+    done <<'END'
+.quantization_config.format = "int"#quantization_config is not implemented
+.text_config.rope_parameters.rope_type = "yarn"#rope_parameters.rope_type
+.text_config.routed_expert_hidden_size = 40#group of 32, but routed_expert_hidden_size is 40
+END
+}
+
 test_what_would_misread_packed_weights_is_refused() {
     local name change said
     while IFS='#' read -r name change said; do
@@ -192,6 +210,8 @@ deepseek_v3#.quantization_config.weight_block_size = [64, 64]#weight_block_size
 deepseek_v3#.quantization_config.activation_scheme = "static"#activation_scheme
 deepseek_v3#.scoring_func = "softmax"#scoring_func
 deepseek_v3#.n_group = 3#n_group
+gpt_oss#.intermediate_size = 40#but intermediate_size is 40
+olmoe#del(.num_experts, .num_local_experts)#num_local_experts is missing
 olmoe#.clip_qkv = 8#clip_qkv
 qwen3_5_moe#.text_config.linear_value_head_dim = 20#linear_value_head_dim
 END

@@ -25,7 +25,7 @@ static void read_config(const struct section *text, struct shape *shape)
     if (!text_equal(field_text(section_value(text, "quantization_config"), "quant_method"),
                     "mxfp4"))
         section_reject(text, "quantization_config", "the makers' own MXFP4");
-    require_whole_groups(text, shape);
+    require_whole_groups(text, shape, "intermediate_size");
 }
 
 static const char *const PATHS[ROLE_COUNT] = {

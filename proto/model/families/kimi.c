@@ -3,8 +3,6 @@
 #include "proto/model/families/parts/parts.h"
 #include "proto/util/alloc.h"
 
-enum { CONV_TAPS_LIMIT = 64 };
-
 static const char TEXT_FIXED[] = "{\"moe_router_activation_func\": \"sigmoid\","
                                  " \"num_expert_group\": 1, \"topk_group\": 1,"
                                  " \"moe_layer_freq\": 1, \"mla_use_nope\": true,"
@@ -129,7 +127,7 @@ static void read_mxfp4(const struct section *text, struct shape *shape)
         section_require(&group, GROUP_FIXED);
         section_require(&weights, WEIGHTS_FIXED);
     }
-    require_whole_groups(text, shape);
+    require_whole_groups(text, shape, "moe_intermediate_size");
 }
 
 /* transformers saves these beside the keys that they follow from, and would go by them. */
@@ -149,6 +147,9 @@ static void require_restatements(const struct section *text, const struct shape 
     }
     AUTO_FREE char *fixed = json_dumps(restated, 0);
     section_require(text, fixed);
+    const struct section rotary =
+        section_within(text, section_value(text, "rope_parameters"), "rope_parameters.");
+    section_require(&rotary, "{\"rope_type\": \"default\"}");
 }
 
 static void read_config(const struct section *text, struct shape *shape)

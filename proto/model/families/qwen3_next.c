@@ -3,7 +3,7 @@
 #include "proto/model/families/parts/parts.h"
 #include "proto/util/alloc.h"
 
-enum { CONV_TAPS_LIMIT = 64, HEAD_LIMIT = 4096 };
+enum { HEAD_LIMIT = 4096 };
 
 static void read_delta(const struct section *text, struct shape *shape)
 {

@@ -9,19 +9,23 @@ const struct tensor_spelling STACKED_IN_TRANSFORMERS[] = {
     {0},
 };
 
-/* transformers takes these for one another. */
+const char *const EXPERT_COUNT_KEYS[] = {"num_local_experts", "num_experts", "n_routed_experts",
+                                         NULL};
+
 static void read_counts(const struct section *text, struct shape *shape, const char *width_key)
 {
-    static const char *const KEYS[] = {"num_local_experts", "num_experts", "n_routed_experts"};
-    for (size_t i = 0; i < COUNT_OF(KEYS); i++) {
-        if (!section_value(text, KEYS[i]) && (shape->experts || i + 1 < COUNT_OF(KEYS)))
+    bool is_given = false;
+    for (const char *const *key = EXPERT_COUNT_KEYS; *key; key++) {
+        if (!section_value(text, *key))
             continue;
-        const size_t count =
-            section_size(text, section_value(text, KEYS[i]) ? KEYS[i] : KEYS[0], 1, EXPERT_LIMIT);
+        const size_t count = section_size(text, *key, 1, EXPERT_LIMIT);
         if (shape->experts && count != shape->experts)
-            section_reject(text, KEYS[i], "the same number of experts as the other keys give");
+            section_reject(text, *key, "the same number of experts as the other keys give");
         shape->experts = count;
+        is_given = true;
     }
+    if (!is_given)
+        section_size(text, EXPERT_COUNT_KEYS[0], 1, EXPERT_LIMIT); /* says that it is missing */
     shape->top_k = section_size(text, "num_experts_per_tok", 1,
                                 shape->experts ? shape->experts : EXPERT_LIMIT);
     shape->expert_width = section_width(text, width_key);

@@ -24,6 +24,10 @@ enum rotary_use {
 /* After the attention. */
 void read_rotary(const struct section *text, struct shape *shape, enum rotary_use use);
 
+/* The keys that may count the routed experts: transformers takes them for one another. NULL ends
+   the list. */
+extern const char *const EXPERT_COUNT_KEYS[];
+
 /* Softmax-routed experts in every layer, with their weights renormalised. */
 void read_softmax_experts(const struct section *text, struct shape *shape, const char *width_key);
 /* DeepSeek's: dense layers first, sigmoid scores, a choice by groups, and shared experts. */
@@ -34,7 +38,8 @@ void read_dense_layers(const struct section *text, struct shape *shape);
 /* The quantization_config, if `section` has one. After the experts. */
 void read_quantization(const struct section *section, struct shape *shape);
 /* Refuses experts whose rows are not whole groups of 32. */
-void require_whole_groups(const struct section *text, const struct shape *shape);
+void require_whole_groups(const struct section *text, const struct shape *shape,
+                          const char *width_key);
 
 /* The router and the experts as transformers holds them for most families. */
 extern const struct tensor_spelling STACKED_IN_TRANSFORMERS[];

@@ -11,16 +11,22 @@ static const char ROWS[] = "{\"num_bits\": 8, \"type\": \"float\", \"strategy\":
 static const char INT4[] = "{\"num_bits\": 4, \"type\": \"int\", \"strategy\": \"group\","
                            " \"group_size\": 32, \"symmetric\": true, \"actorder\": null}";
 
-void require_whole_groups(const struct section *text, const struct shape *shape)
+static void require_whole(const struct section *text, const struct shape *shape, const char *key,
+                          size_t width)
 {
-    if (shape->expert_width % MXFP4_GROUP || shape_routed_width(shape) % MXFP4_GROUP)
+    if (width % MXFP4_GROUP)
         problem(text->problems,
-                "%s: %s needs widths that are multiples of its group of %d, but hidden_size and "
-                "%s give %zu and %zu; restore the published config.json",
-                text->path, shape->mxfp4 ? "MXFP4" : "int4", MXFP4_GROUP,
-                section_value(text, "moe_intermediate_size") ? "moe_intermediate_size"
-                                                             : "intermediate_size",
-                shape_routed_width(shape), shape->expert_width);
+                "%s: %s needs widths that are multiples of its group of %d, but %s is %zu; "
+                "restore the published config.json",
+                text->path, shape->mxfp4 ? "MXFP4" : "int4", MXFP4_GROUP, key, width);
+}
+
+void require_whole_groups(const struct section *text, const struct shape *shape,
+                          const char *width_key)
+{
+    require_whole(text, shape, shape->latent ? "routed_expert_hidden_size" : "hidden_size",
+                  shape_routed_width(shape));
+    require_whole(text, shape, width_key, shape->expert_width);
 }
 
 static void read_compressed_tensors(const struct section *scheme, struct shape *shape)
@@ -40,7 +46,7 @@ static void read_compressed_tensors(const struct section *scheme, struct shape *
         section_require(&weights, shape->int4 ? INT4 : ROWS);
     }
     if (shape->int4)
-        require_whole_groups(scheme, shape);
+        require_whole_groups(scheme, shape, "moe_intermediate_size");
 }
 
 void read_quantization(const struct section *section, struct shape *shape)
