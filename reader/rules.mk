@@ -15,5 +15,6 @@ tools: $(BUILD)/pyarrow/installed
 $(BUILD)/pyarrow/installed:
 	@python3 -m venv $(@D) && $(@D)/bin/pip install -q --no-compile pyarrow && touch $@
 
-# synth's presets are compiled in.
+# synth's presets and a chat template are compiled in.
+$(BUILD)/objects/reader/chat/template.o: reader/chat/deepseek_v32.jinja
 $(BUILD)/objects/reader/synth/described.o: $(wildcard reader/synth/presets/*.json)

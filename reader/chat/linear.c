@@ -1,6 +1,7 @@
 /* Kimi-Linear's chat format. Its template makes one string, so all the text between two special
    tokens is encoded together. */
 #include "reader/chat/format.h"
+#include "reader/chat/kimi_ids.h"
 
 static void preamble(struct rendering *to, const json_t *tools)
 {
@@ -24,24 +25,11 @@ static void open_message(struct rendering *to, const struct message *message)
     render_special(to, "<|im_middle|>");
 }
 
-/* Only the id names the function, so a call without one gets the form that Kimi's own have. */
-static void add_call_id(GString *text, const struct call *call)
-{
-    if (call->id.length > 0) {
-        string_add(text, call->id);
-        return;
-    }
-    g_string_append(text, "functions.");
-    string_add(text, call->name);
-    g_string_append(text, ":");
-    string_add_integer(text, (int64_t)call->number);
-}
-
 static void render_call(struct rendering *to, const struct call *call)
 {
     g_autoptr(GString) id = g_string_new(NULL);
     g_autoptr(GString) arguments = g_string_new(NULL);
-    add_call_id(id, call);
+    kimi_add_call_id(id, call);
     if (call->written.data)
         string_add(arguments, call->written);
     else if (call->arguments)
@@ -60,9 +48,7 @@ static void finish_message(struct rendering *to, const struct message *message)
     g_autoptr(GString) text = g_string_new(NULL);
     if (message->role == ROLE_TOOL) {
         g_string_append(text, "## Return of ");
-        if (message->result.call_id.length == 0 && message->result.call)
-            add_call_id(text, message->result.call);
-        string_add(text, message->result.call_id);
+        kimi_add_result_id(text, &message->result);
         g_string_append(text, "\n");
     }
     for (size_t i = 0; i < message->part_count; i++)
@@ -78,7 +64,7 @@ static void finish_message(struct rendering *to, const struct message *message)
 }
 
 const struct chat_format LINEAR_FORMAT = {
-    .marker = "<|im_middle|>",
+    .marker = KIMI_TURN_MARKER,
     .preamble = preamble,
     .open_message = open_message,
     .finish_message = finish_message,

@@ -1,5 +1,7 @@
 #include "reader/chat/request.h"
 
+#include "reader/chat/kimi_ids.h"
+
 static json_t *string_of(struct text_span text)
 {
     return json_stringn_nocheck(text.length ? text.data : "", text.length);
@@ -12,20 +14,23 @@ static void set_if_given(json_t *object, const char *key, struct text_span text)
 }
 
 /* Templates expect arguments as an object, though OpenAI's format spells them as a string. */
-static json_t *describe_call(const struct call *call)
+static json_t *describe_call(const struct call *call, bool is_kimi)
 {
     json_t *arguments = call->arguments        ? json_incref((json_t *)call->arguments)
                         : call->written.length ? string_of(call->written)
                                                : json_object();
     json_t *described = json_object();
-    set_if_given(described, "id", call->id);
+    g_autoptr(GString) id = g_string_new(NULL);
+    if (is_kimi)
+        kimi_add_call_id(id, call);
+    set_if_given(described, "id", is_kimi ? string_span(id) : call->id);
     json_object_update_new(described,
                            json_pack("{s:s, s:{s:o, s:o}}", "type", "function", "function", "name",
                                      string_of(call->name), "arguments", arguments));
     return described;
 }
 
-static json_t *describe_message(const struct message *message, bool with_reasoning)
+static json_t *describe_message(const struct message *message, bool with_reasoning, bool is_kimi)
 {
     json_t *described = json_pack("{s:s}", "role", role_name(message->role));
     g_autoptr(GString) content = g_string_new(NULL);
@@ -35,9 +40,13 @@ static json_t *describe_message(const struct message *message, bool with_reasoni
         json_object_set_new(described, "content", string_of(string_span(content)));
     else if (message->content_form == CONTENT_NULL)
         json_object_set_new(described, "content", json_null());
+    /* Kimi heads a turn with its name, so one that the row lacks is not filled in. */
     set_if_given(described, "name",
-                 message->role == ROLE_TOOL ? message->result.tool : message->name);
-    set_if_given(described, "tool_call_id", message->result.call_id);
+                 message->role == ROLE_TOOL && !is_kimi ? message->result.tool : message->name);
+    g_autoptr(GString) id = g_string_new(NULL);
+    if (is_kimi)
+        kimi_add_result_id(id, &message->result);
+    set_if_given(described, "tool_call_id", is_kimi ? string_span(id) : message->result.call_id);
     if (with_reasoning) {
         set_if_given(described, "reasoning_content", message->reasoning);
         set_if_given(described, "thinking", message->reasoning); /* gpt-oss's name for it */
@@ -46,7 +55,7 @@ static json_t *describe_message(const struct message *message, bool with_reasoni
         json_object_set_new(described, "tool_calls", json_array());
     for (size_t i = 0; i < message->call_count; i++)
         json_array_append_new(json_object_get(described, "tool_calls"),
-                              describe_call(&message->calls[i]));
+                              describe_call(&message->calls[i], is_kimi));
     return described;
 }
 
@@ -65,13 +74,14 @@ static json_t *variables_for(const struct dataset_settings *settings, bool has_r
 }
 
 json_t *chat_request(const struct conversation *chat, const struct dataset_settings *settings,
-                     bool opens_answer)
+                     bool opens_answer, bool is_kimi)
 {
     json_t *messages = json_array(), *trained = json_array();
     const bool with_reasoning = !text_equal(settings->thinking, "off");
     bool has_reasoning = false;
     for (size_t i = 0; i < chat->count; i++) {
-        json_array_append_new(messages, describe_message(&chat->messages[i], with_reasoning));
+        json_array_append_new(messages,
+                              describe_message(&chat->messages[i], with_reasoning, is_kimi));
         if (chat->messages[i].trained)
             json_array_append_new(trained, json_integer((json_int_t)i));
         has_reasoning = has_reasoning || chat->messages[i].reasoning.length > 0;

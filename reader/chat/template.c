@@ -1,5 +1,6 @@
 #include "reader/chat/template.h"
 
+#include "proto/util/embed.h"
 #include "proto/util/fields.h"
 #include "proto/util/files.h"
 #include "reader/chat/renderer.h"
@@ -9,6 +10,9 @@
 #include <pthread.h>
 
 enum { TEMPLATE_LIMIT_BYTES = 1000000 };
+
+/* Its makers publish this format as a program, and no template. */
+EMBED(DEEPSEEK_V32_TEMPLATE, "reader/chat/deepseek_v32.jinja");
 
 struct chat_template {
     const char *model_dir, *date;
@@ -80,11 +84,24 @@ static int find_sources(const struct chat_template *template, json_t *sources)
     return STATUS_OK;
 }
 
+static bool is_kimi(const struct tokenizer *tokenizer)
+{
+    return tokenizer_special(tokenizer, KIMI_TURN_MARKER) != NO_TOKEN;
+}
+
+static bool is_deepseek_v32(const struct tokenizer *tokenizer)
+{
+    return text_equal(tokenizer_model_type(tokenizer), "deepseek_v32") &&
+           tokenizer_special(tokenizer, "<｜Assistant｜>") != NO_TOKEN;
+}
+
 static int start(struct chat_template *template)
 {
     const struct tokenizer *tokenizer = template->tokenizer;
     json_auto_t *sources = json_object(), *controls = json_array(), *ends = json_array();
     TRY(find_sources(template, sources));
+    if (json_object_size(sources) == 0 && is_deepseek_v32(tokenizer))
+        json_object_set_new(sources, "default", json_string(DEEPSEEK_V32_TEMPLATE));
     if (json_object_size(sources) == 0)
         return STATUS_OK;
     const struct added_tokens *added = &tokenizer_bpe(tokenizer)->added;
@@ -100,6 +117,7 @@ static int start(struct chat_template *template)
     json_auto_t *setup = json_pack("{s:O, s:o, s:s, s:O, s:O}", "templates", sources, "variables",
                                    tokenizer_config_named(tokenizer_config(tokenizer)), "date",
                                    template->date, "controls", controls, "ends", ends);
+    json_object_set_new(setup, "is_kimi", json_boolean(is_kimi(tokenizer)));
     return renderer_start(&template->renderer, setup);
 }
 
@@ -204,7 +222,8 @@ int template_render(struct chat_template *template, const struct conversation *c
                     const struct dataset_settings *settings, bool opens_answer,
                     struct rendered_chat *rendered)
 {
-    json_auto_t *request = chat_request(chat, settings, opens_answer), *reply = NULL;
+    json_auto_t *request = chat_request(chat, settings, opens_answer, is_kimi(template->tokenizer));
+    json_auto_t *reply = NULL;
     TRY(ask(template, settings, request, &reply));
     if (!reply)
         return encode_pair(template, chat, rendered);

@@ -21,7 +21,7 @@ static const char *date_around(const char *inner)
 int date_settle(struct job *job)
 {
     const char *stored = job->previous ? job->previous->chat_date : NULL;
-    if (!tokenizer_takes_template(job->model.tokenizer_folder) && !stored)
+    if (!tokenizer_may_take_template(job->model.tokenizer_folder) && !stored)
         return STATUS_OK;
     const char *run = job->settings.adapter_run;
     const char *kept =

@@ -19,7 +19,7 @@ struct tokenizer {
     struct tiktoken tiktoken;
     struct bpe bpe;
     char *config_path;
-    json_t *config;
+    json_t *config, *model_type;
     int32_t ends[MAX_END_TOKENS];
     size_t end_count;
 };
@@ -34,29 +34,20 @@ enum tokenizer_kind tokenizer_kind_in(const char *model_dir)
     return TOKENIZER_NONE;
 }
 
-/* Kimi K2 has Kimi-Linear's special tokens, so only the config tells them apart. */
-bool tokenizer_takes_template(const char *model_dir)
+static bool family_takes_template(const char *model_dir)
 {
-    const enum tokenizer_kind kind = tokenizer_kind_in(model_dir);
-    if (kind != TOKENIZER_TIKTOKEN)
-        return kind == TOKENIZER_JSON;
     json_auto_t *config = json_object();
     tokenizer_config_complete(model_dir, "config.json", config);
-    bool is_built_in = false, is_known = false;
-    for (size_t i = 0; family_at(i); i++) {
-        const bool fits = family_has_type(family_at(i), field_text(config, "model_type"));
-        is_known |= fits;
-        is_built_in |= fits && family_at(i)->has_built_in_chat;
-    }
-    if (!is_known || is_built_in)
-        return false;
-    tokenizer_config_complete(model_dir, "tokenizer_config.json", config);
-    const char *id = NULL;
-    json_t *token = NULL;
-    json_object_foreach (json_object_get(config, "added_tokens_decoder"), id, token)
-        if (text_equal(field_text(token, "content"), "<|open|>")) /* synth's, for any family */
-            return false;
-    return true;
+    for (size_t i = 0; family_at(i); i++)
+        if (family_has_type(family_at(i), field_text(config, "model_type")))
+            return !family_at(i)->has_built_in_chat;
+    return false;
+}
+
+bool tokenizer_may_take_template(const char *model_dir)
+{
+    const enum tokenizer_kind kind = tokenizer_kind_in(model_dir);
+    return kind == TOKENIZER_TIKTOKEN ? family_takes_template(model_dir) : kind == TOKENIZER_JSON;
 }
 
 static void add_end(struct tokenizer *tokenizer, json_int_t id)
@@ -68,11 +59,14 @@ static void add_end(struct tokenizer *tokenizer, json_int_t id)
         tokenizer->ends[tokenizer->end_count++] = (int32_t)id;
 }
 
-static int load_tiktoken(struct tokenizer *tokenizer, const char *path)
+static int load_tiktoken(struct tokenizer *tokenizer, const char *model_dir, const char *path)
 {
     static const char *const ENDS[] = {"<|end_of_msg|>", "<|im_end|>", "[EOS]"};
     TRY(tiktoken_load(path, tokenizer->config_path, tokenizer->config, &tokenizer->tiktoken));
-    if (tokenizer->takes_template) {
+    /* Kimi K2 has Kimi-Linear's special tokens, so only the config tells them apart. */
+    if (tokenizer_special(tokenizer, KIMI_TURN_MARKER) != NO_TOKEN &&
+        family_takes_template(model_dir)) {
+        tokenizer->takes_template = true;
         TRY(bpe_around(&tokenizer->tiktoken, tokenizer->config, &tokenizer->bpe));
         add_end(tokenizer, tokenizer_special(tokenizer, "[EOS]")); /* first, to end plain text */
     }
@@ -88,6 +82,7 @@ static int load_json(struct tokenizer *tokenizer, const char *model_dir, const c
     TRY(tokenizer_config_complete(model_dir, "special_tokens_map.json", tokenizer->config));
     TRY(tokenizer_config_complete(model_dir, "generation_config.json", generation));
     TRY(tokenizer_config_complete(model_dir, "config.json", generation));
+    tokenizer->model_type = json_incref(json_object_get(generation, "model_type"));
     TRY(bpe_load(path, tokenizer->config, &tokenizer->bpe));
     malloc_trim(0); /* the parsed file took ten times its size */
     json_auto_t *named = tokenizer_config_named(tokenizer->config);
@@ -114,14 +109,14 @@ static int load(struct tokenizer *tokenizer, const char *model_dir)
     TRY(tokenizer_config_load(tokenizer->config_path, &tokenizer->config));
     AUTO_FREE char *path = text_printf("%s/%s", model_dir, TOKENIZER_FILES[tokenizer->kind]);
     return tokenizer->kind == TOKENIZER_JSON ? load_json(tokenizer, model_dir, path)
-                                             : load_tiktoken(tokenizer, path);
+                                             : load_tiktoken(tokenizer, model_dir, path);
 }
 
 int tokenizer_open(const char *model_dir, struct tokenizer **tokenizer)
 {
     struct tokenizer *made = allocate(1, sizeof *made);
     made->kind = tokenizer_kind_in(model_dir);
-    made->takes_template = tokenizer_takes_template(model_dir);
+    made->takes_template = made->kind == TOKENIZER_JSON;
     made->config_path = text_printf("%s/tokenizer_config.json", model_dir);
     const int status = load(made, model_dir);
     if (status == STATUS_OK)
@@ -139,6 +134,7 @@ void tokenizer_close(struct tokenizer *tokenizer)
     bpe_free(&tokenizer->bpe);
     free(tokenizer->config_path);
     json_decref(tokenizer->config);
+    json_decref(tokenizer->model_type);
     free(tokenizer);
 }
 
@@ -150,6 +146,11 @@ const struct bpe *tokenizer_bpe(const struct tokenizer *tokenizer)
 const json_t *tokenizer_config(const struct tokenizer *tokenizer)
 {
     return tokenizer->config;
+}
+
+const char *tokenizer_model_type(const struct tokenizer *tokenizer)
+{
+    return json_string_value(tokenizer->model_type);
 }
 
 /* Every known pattern cuts before a space that stands between two words, and after such a line

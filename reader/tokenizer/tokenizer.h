@@ -11,8 +11,11 @@ enum tokenizer_kind { TOKENIZER_TIKTOKEN, TOKENIZER_JSON, TOKENIZER_NONE };
 extern const char *const TOKENIZER_FILES[TOKENIZER_NONE];
 enum tokenizer_kind tokenizer_kind_in(const char *model_dir);
 
-/* Whether chats go through the model's own template, and not a format that is built in. */
-bool tokenizer_takes_template(const char *model_dir);
+/* The special token that ends a turn's heading in Kimi K2, K2.5 and Kimi-Linear. */
+#define KIMI_TURN_MARKER "<|im_middle|>"
+
+/* False if chats cannot go through a template. It loads no vocabulary. */
+bool tokenizer_may_take_template(const char *model_dir);
 
 struct tokenizer;
 int tokenizer_open(const char *model_dir, struct tokenizer **tokenizer);
@@ -43,3 +46,5 @@ void tokenizer_spell(const struct tokenizer *tokenizer, int32_t id, GString *tex
 /* For chat templates. The first is NULL unless the model takes one. */
 const struct bpe *tokenizer_bpe(const struct tokenizer *tokenizer);
 const json_t *tokenizer_config(const struct tokenizer *tokenizer);
+/* That of the config.json beside a tokenizer.json, or NULL. */
+const char *tokenizer_model_type(const struct tokenizer *tokenizer);

@@ -31,8 +31,12 @@ ENDS = {
     "deepseekv3_v6": DEEPSEEK_ENDS,
     "glm4moe": GLM_ENDS,
     "glm5": GLM_ENDS,
+    "glm5_1": GLM_ENDS,
     "mistral": ["</s>"],
+    "mistral_v2": ["</s>"],
 }
+# These write no reasoning in any turn, though their prompts ask for it.
+FORGETFUL = ["deepseekv3_v5", "deepseekv3_v6"]
 TURNS = ["Where is the bed?", "Down by the rocks.", "And the çay?", "On the stove, friend."]
 CHAT = [{"role": ("user", "assistant")[at % 2], "content": text} for at, text in enumerate(TURNS)]
 TEXT = (ROOT / "README.md").read_text().splitlines()
@@ -106,6 +110,24 @@ def check_template(build, name, tokenizer):
     return report(f"{name}.jinja gives the prompts of transformers", got, wanted)
 
 
+def check_reasoning(build, name):
+    with tempfile.TemporaryDirectory() as folder:
+        whole = write_folder(Path(folder), name, byte_level())
+        chat = [turn | {"reasoning": "Think."} if at % 2 else turn for at, turn in enumerate(CHAT)]
+        Path(folder, "chat.jsonl").write_text(json.dumps({"messages": chat}) + "\n")
+        got = [
+            (row["input_ids"][:start], whole.decode(row["input_ids"][start:end]))
+            for row in ours(build, folder, f"{folder}/chat.jsonl")
+            for start, end in trained_stretches(row)
+        ]
+    asking = {"add_generation_prompt": True, "return_dict": False, "thinking": True}
+    wanted = [
+        (whole.apply_chat_template(CHAT[:at], **asking), f"Think.</think>{TURNS[at]}{whole.eos_token}")
+        for at in (1, 3)
+    ]
+    return report(f"{name}.jinja trains reasoning after the prompts of transformers", got, wanted)
+
+
 def check_sentencepiece(build, scheme):
     with tempfile.TemporaryDirectory() as folder:
         write_folder(Path(folder), "mistral", sentencepiece(scheme))
@@ -118,7 +140,8 @@ def main(build):
     chat_template_utils.datetime = FixedDay
     outcomes = [check_sentencepiece(build, scheme) for scheme in ("first", "always", "never", None)]
     for name in ENDS:
-        outcomes.append(check_template(build, name, sentencepiece("first") if name == "mistral" else byte_level()))
+        outcomes.append(check_template(build, name, sentencepiece("first") if "mistral" in name else byte_level()))
+    outcomes += [check_reasoning(build, name) for name in FORGETFUL]
     return 0 if all(outcomes) else 1
 
 

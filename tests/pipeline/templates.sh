@@ -77,17 +77,120 @@ test_a_character_without_a_token_falls_back_to_its_bytes() {
     same "$(row "$(chat user=a assistant=a)" | jq -c '[.input_ids, .labels]')" '[[260,0,258,0],[-100,-100,258,0]]'
 }
 
-test_kimi_k2_goes_through_its_own_template() {
+kimi_k2() {
     mkdir model
     cp "$DEMO/model/tiktoken.model" model
     sed 's/<|open|>/<|im_middle|>/; s/<|end_of_msg|>/<|im_end|>/' "$DEMO/model/tokenizer_config.json" >model/tokenizer_config.json
     echo '{"model_type": "kimi_k2"}' >model/config.json
+}
+
+test_kimi_k2_goes_through_its_own_template() {
+    kimi_k2
     refused 2 'no chat template' row "$(chat system=S user=Hi assistant=Aye)"
     printf %s 'You are Kimi.{% for m in messages %}{{ m.role }}<|im_middle|>{{ m.content }}<|im_end|>{% endfor %}{{ "assistant<|im_middle|>" if add_generation_prompt }}' \
         >model/chat_template.jinja
     same "$(shown "$PAIR")" 'You are Kimi.user<|im_middle|>Hi<|im_end|>assistant<|im_middle|>⟦Aye<|im_end|>⟧'
     same "$(row '{"text": "the sea <|im_end|>"}' --raw)" \
         "$(lazylora tokenize --model "$DEMO/model" --data - --raw <<<'{"text": "the sea <|im_end|>"}')"
+}
+
+test_kimis_calls_get_ids_that_name_their_functions() {
+    kimi_k2
+    printf %s '{% for m in messages %}{{ m.name }}{{ m.tool_call_id }}{{ m.content or "" }}{% for c in m.tool_calls %}{{ c.id }} {% endfor %}<|im_end|>{% endfor %}' \
+        >model/chat_template.jinja
+    chat user=a assistant= tool= tool= assistant= tool= | jq -c '.messages |= (
+        .[1].tool_calls = [{id: "call_x", name: "tide"}, {id: "functions.wind:7", name: "wind"}] |
+        .[2].tool_call_id = "functions.wind:7" | .[3] += {tool_call_id: "call_x", name: "N"} |
+        .[4].tool_calls = [{name: "moon"}])' >rows
+    same "$(tokenize --data rows --show 2>&1 | sed 1d)" "$(printf '%s<|im_end|>' a '⟦functions.tide:0 functions.wind:7 ' \
+        ⟧functions.wind:7 Nfunctions.tide:0 '⟦functions.moon:2 ' ⟧functions.moon:2)"
+}
+
+test_kimis_tools_are_sorted_and_declared_in_typescript() {
+    kimi_k2
+    printf %s '{{ tools_ts_str or tools | tojson }}{% for m in messages %}{{ m.content }}<|im_end|>{% endfor %}' \
+        >model/chat_template.jinja
+    # shellcheck disable=SC2016
+    local schema='{"required": ["port"], "additionalProperties": false, "properties": {
+        "port": {"$ref": "#/$defs/Port", "description": "Where"}, "unit": {"enum": ["m", 1], "default": "m"},
+        "days": {"type": "array", "maxItems": 7, "items": {"type": "integer", "minimum": 1}},
+        "exact": {"anyOf": [{"type": "boolean"}, {"type": ["string", "null"]}], "default": true}},
+        "$defs": {"Port": {"type": "object", "properties": {"name": {}}}}}'
+    with_tool() { chat user=a assistant=b | jq -c ".tools = [{name: \"tide\", description: \"High\\nwater\", parameters: $1}]"; }
+    diff <(shown "$(with_tool "$schema")") - <<'END'
+# Tools
+## functions
+namespace functions {
+interface Port {
+  name?: any
+}
+// High
+// water
+type tide = (_: {
+  // Where
+  port: Port,
+  // maxItems: 7
+  days?: Array<
+    // minimum: 1
+    number
+  >,
+  // Default: True
+  exact?: boolean | string | null,
+  // Default: "m"
+  unit?: "m" | 1,
+  [k: string]: never
+}) => any;
+}
+a<|im_end|>⟦b<|im_end|>⟧
+END
+    shown "$(with_tool '{properties: {x: {oneOf: []}}}')" | grep -F \
+        '[{"function": {"description": "High\nwater", "name": "tide", "parameters": {"properties"'
+}
+
+test_reasoning_is_trained_where_a_template_writes_every_turn_without_it() {
+    local asked written first second two
+    two=$(chat user=a assistant=b user=c assistant=d | jq -c '.messages[1, 3].reasoning = "r"')
+    while IFS='#' read -r asked written first; do
+        template "{% for m in messages %}{{ '$written' if m.role == 'assistant' }}{{ m.content + eos_token }}\
+{% endfor %}{{ '$asked' if add_generation_prompt }}"
+        second="a<|im_end|>${written}b<|im_end|>c<|im_end|>${first}r</think>d<|im_end|>⟧"
+        same "$(shown "$two" 2>&1)" "a<|im_end|>${first}r</think>b<|im_end|>⟧"$'\n'"$second"
+    done <<'CASES'
+<think>#<think></think>#<think>⟦
+<think>#</think>#<think>⟦
+#<think></think>#⟦<think>
+CASES
+}
+
+test_deepseek_v32_needs_no_template() {
+    own_copy
+    rm model/chat_template.jinja
+    sed -i 's/<|im_start|>/<｜Assistant｜>/g; s/<|im_end|>/<｜end▁of▁sentence｜>/g' model/tokenizer*.json
+    same "$(shown "$PAIR")" 'Hi⟦Aye<｜end▁of▁sentence｜>⟧'
+    echo '{"model_type": "deepseek_v32"}' >model/config.json
+    same "$(shown "$PAIR")" '<｜begin▁of▁sentence｜><｜User｜>Hi<｜Assistant｜></think>⟦Aye<｜end▁of▁sentence｜>⟧'
+    chat system=S user=a assistant= tool=low assistant=b | jq -c '.tools = [{name: "tide"}] |
+        .messages[2, 4].reasoning = "r" | .messages[2].tool_calls = [{name: "tide", arguments: {port: "x", days: [1]}}]' >rows
+    diff <(shown "$(cat rows)" | sed '/^You have access/,/^Here are the/d') - <<'END'
+<｜begin▁of▁sentence｜>S
+## Tools
+<functions>
+{"name": "tide"}
+</functions>
+<｜User｜>a<｜Assistant｜><think>⟦r</think>
+<｜DSML｜function_calls>
+<｜DSML｜invoke name="tide">
+<｜DSML｜parameter name="port" string="true">x</｜DSML｜parameter>
+<｜DSML｜parameter name="days" string="false">[1]</｜DSML｜parameter>
+</｜DSML｜invoke>
+</｜DSML｜function_calls><｜end▁of▁sentence｜>⟧
+<function_results>
+<result>low</result>
+</function_results>
+<think>⟦r</think>b<｜end▁of▁sentence｜>⟧
+END
+    printf %s '{% for m in messages %}{{ m.content }}.{% endfor %}' >model/chat_template.jinja
+    same "$(shown "$PAIR")" 'Hi.⟦Aye.⟧'
 }
 
 test_a_text_gets_the_first_token_that_the_tokenizer_adds_and_an_end() {

@@ -124,8 +124,8 @@ test_kimi_linears_special_tokens_select_its_chat_format() {
     local text
     text=$(shown "$TOOL_CHAT")
     contains "$text" "<|im_system|>tool_declare<|im_middle|>$TOOL_LIST<|im_end|>"
-    contains "$text" '⟦<|tool_calls_section_begin|><|tool_call_begin|>x<|tool_call_argument_begin|>{"n": 1.50, '
-    contains "$text" $'⟧<|im_system|>tool<|im_middle|>## Return of y\nsecond<|im_end|>'
+    contains "$text" '⟦<|tool_calls_section_begin|><|tool_call_begin|>functions.f:0<|tool_call_argument_begin|>{"n": 1.50, '
+    contains "$text" $'⟧<|im_system|>tool<|im_middle|>## Return of functions.g&:1\nsecond<|im_end|>'
     text=$(shown '{"conversations": [{"from": "function_call", "value": "{\"name\": \"f\"}"},
         {"from": "observation", "value": "ok"}]}')
     contains "$text" 'functions.f:0<|tool_call_argument_begin|>{}<|tool_call_end|>'

@@ -33,7 +33,7 @@ def serve(setup: dict[str, Any]) -> None:
     from engine import Engine
 
     confine()
-    engine = Engine(setup["templates"], setup["variables"], setup["date"])
+    engine = Engine(setup["templates"], setup["variables"], setup["date"], setup["is_kimi"])
     quoter = Quoter(setup["controls"])
     reply({"inputs": engine.inputs})
 

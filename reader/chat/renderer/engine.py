@@ -11,6 +11,7 @@ import jinja2
 import jinja2.ext
 import jinja2.meta
 import jinja2.sandbox
+from kimi_tools import tool_variables
 
 SECONDS = 5  # of processor time for one rendering, after which SIGPROF ends the process
 CHARACTERS = 32_000_000
@@ -52,7 +53,9 @@ def tojson(
 
 
 class Engine:
-    def __init__(self, sources: dict[str, str], variables: dict[str, str], date: str) -> None:
+    def __init__(
+        self, sources: dict[str, str], variables: dict[str, str], date: str, is_kimi: bool
+    ) -> None:
         day = datetime.fromisoformat(date)
         environment = jinja2.sandbox.ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=[Generation, jinja2.ext.loopcontrols]
@@ -63,6 +66,7 @@ class Engine:
         signal.setitimer(signal.ITIMER_PROF, SECONDS)  # compiling works out constants
         self.templates = {name: environment.from_string(text) for name, text in sources.items()}
         self.variables = variables
+        self.is_kimi = is_kimi
         trees = map(environment.parse, sources.values())
         self.inputs = sorted(set().union(*map(jinja2.meta.find_undeclared_variables, trees)))
 
@@ -70,11 +74,11 @@ class Engine:
         def render(messages: Any, tools: Any, opens_answer: bool) -> str:
             name = "tool_use" if tools and "tool_use" in self.templates else "default"
             signal.setitimer(signal.ITIMER_PROF, SECONDS)
+            declared = tool_variables(tools) if self.is_kimi else {"tools": tools}
             parts, length = [], 0
             for part in self.templates[name].generate(
-                self.variables | more,
+                self.variables | more | declared,
                 messages=messages,
-                tools=tools,
                 documents=None,
                 add_generation_prompt=opens_answer,
             ):

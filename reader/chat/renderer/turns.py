@@ -114,7 +114,12 @@ class Chat:
         def renamed(entry: Message, what: str) -> Message:
             function = entry["function"]
             is_named = isinstance(function, dict) and "name" in function
-            return entry | {"function": function | {"name": probe(what)}} if is_named else entry
+            if not is_named:
+                return entry
+            word = probe(what)
+            if str(entry.get("id")).startswith("functions."):  # Kimi writes the name only there
+                entry = entry | {"id": f"functions.{word}:0"}
+            return entry | {"function": function | {"name": word}}
 
         messages = [dict(message) for message in self.messages]
         for message in messages:
@@ -142,12 +147,29 @@ class Chat:
         inside = (m for m in self.quoting.controls.finditer(text) if m.start() < start < m.end())
         return next((match.start() for match in inside), start)
 
+    def drops_reasoning(self, number: int) -> bool:
+        plain = without(self.messages[number], *REASONING)
+        return plain != self.messages[number] and self.render(
+            self.messages[: number + 1]
+        ) == self.render([*self.messages[:number], plain])
+
+    def rest_with_reasoning(self, number: int, prompt: str, text: str) -> str | None:
+        """Kimi's and DeepSeek's templates write every finished turn as history, with nothing
+        before its </think>. That is where the model put its reasoning."""
+        start = self.answer_start(number, text)
+        rest: str = self.messages[number]["reasoning_content"] + "</think>" + text[start:]
+        if prompt.endswith("<think>") and text[:start].endswith("</think>"):
+            return rest
+        return "<think>" + rest if text[:start] == prompt + "<think></think>" else None
+
     def prompt_and_rest(self, number: int) -> tuple[str, str]:
         text = self.render(self.messages[: number + 1])
         if number == 0:
             start = self.answer_start(number, text)
             return text[:start], text[start:]
         prompt = self.render(self.messages[:number], opens_answer=True)
+        if self.drops_reasoning(number) and (rest := self.rest_with_reasoning(number, prompt, text)):
+            return prompt, rest
         if text.startswith(prompt):
             return prompt, text[len(prompt) :]
         # The turn is asked for in another way than it is written afterwards.
@@ -170,10 +192,8 @@ class Chat:
     def turn(self, number: int) -> tuple[str, int, int]:
         """The chat through this turn, and the bounds of what is trained."""
         prompt, rest = self.prompt_and_rest(number)
-        message = self.messages[number]
-        if message.get("reasoning_content", "").strip() not in rest and self.render(
-            self.messages[: number + 1]
-        ) == self.render([*self.messages[:number], without(message, *REASONING)]):
+        reasoning = self.messages[number].get("reasoning_content", "")
+        if reasoning.strip() not in rest and self.drops_reasoning(number):
             self.left_out = self.left_out or "reasoning"
         if not self.ends.search(rest):
             rest += self.end_before_next_turn(number)
