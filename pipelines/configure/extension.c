@@ -86,6 +86,8 @@ int extension_reopen(const struct job *draft, const char *scratch)
         if (run->adapters[i].steps <= done)
             TRY(scratch_remove(scratch));
     if (draft->extends) {
+        AUTO_FREE char *status = run_path(folder, RUN_STATUS); /* it may say "finished" too */
+        TRY(folder_remove(status));
         TRY(folder_remove(finished));
         TRY(folder_sync(folder));
     }

@@ -21,6 +21,7 @@ struct dialogue {
     struct asker asker;
     struct conversation chat;
     GStringChunk *texts; /* the chat's */
+    bool follows_return; /* the last byte of the input was a CR */
 };
 
 /* EOF also if compute has gone, which otherwise sends nothing between turns. */
@@ -35,18 +36,21 @@ static int next_byte(const struct dialogue *self)
 }
 
 /* A line that ends in a backslash goes on in the next. Leaves it empty at the end of the input. */
-static int read_message(const struct dialogue *self, GString *message)
+static int read_message(struct dialogue *self, GString *message)
 {
     const bool prompts = isatty(self->streams.messages);
     fputs(prompts ? "> " : "", stderr);
     for (int byte = 0; (byte = next_byte(self)) != EOF;) {
         if (message->len > MESSAGE_BYTE_LIMIT)
             return REFUSE("a message has over %d bytes; shorten it", MESSAGE_BYTE_LIMIT);
-        if (byte != '\n') {
+        const bool ends_same_line = self->follows_return && byte == '\n';
+        self->follows_return = byte == '\r';
+        if (ends_same_line)
+            continue;
+        if (byte != '\n' && byte != '\r') {
             g_string_append_c(message, (char)byte);
             continue;
         }
-        g_string_truncate(message, message->len - span_ends(string_span(message), "\r"));
         if (span_ends(string_span(message), "\\"))
             message->str[message->len - 1] = '\n';
         else if (span_is_blank(span_without_mark(string_span(message))))

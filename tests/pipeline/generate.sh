@@ -96,7 +96,7 @@ test_a_run_answers_its_held_out_rows() {
 # converses_as_it_would_answer_afresh MODEL FLAG...
 converses_as_it_would_answer_afresh() {
     local flags=(--model "$1" --precision fp32 --threads 1 --json "${@:2}")
-    printf '%s\r\n' 'I have lost the lady.' '' "Where is\\" 'the bed?' 'And the table?' |
+    printf '%s\r\n' 'I have lost the lady.' '' "Where is\\" $'the bed?\rAnd the table?' |
         lazylora generate --chat "${flags[@]}" --log sweeps >turns
     same "$(jq -sc 'map(.prompt)' turns)" '["I have lost the lady.","Where is\nthe bed?","And the table?"]'
     jq -sc 'range(1; 4) as $turns | {messages: [.[:$turns][]
