@@ -56,6 +56,7 @@ run_tests() {
     local name folder temporary status
     for name in $(compgen -A function test_ | grep -E -- "${TEST-}"); do
         folder=$(mktemp -d) temporary=$(mktemp -d -p "${TMPDIR:-/var/tmp}")
+        chmod 1777 "$temporary" # some tests run as another user
         (
             set -eEo pipefail
             trap 'echo "line $LINENO failed: $BASH_COMMAND" >&2' ERR

@@ -25,6 +25,8 @@ test_a_run_that_stopped_between_steps_goes_on() {
     take run-v1 run
     resume
     ends_as_the_whole_run
+    lazylora resume run --steps 5
+    holds run/metrics.jsonl 'map(.step) == [range(1; 6)]'
 }
 
 test_a_run_that_stopped_before_its_step_was_measured_goes_on() {

@@ -93,7 +93,7 @@ test_numbers_that_could_only_fail_later() {
 
 test_a_flag_with_one_value_cannot_be_repeated() {
     use_optimised_build
-    refused 2 '--adapter is given twice' lazylora eval "${inputs[@]}" --adapter "$golden/adapter" \
+    refused 2 '--adapter is given twice' lazylora trace "${inputs[@]}" --out traces --adapter "$golden/adapter" \
         --adapter "$golden/trained"
     refused 2 '--out is given twice' lazylora synth --out a --out=b
     train_refuses '--lr is given twice' "${inputs[@]}" --variant a:lr=0.1,lr=0.2

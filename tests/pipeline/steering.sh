@@ -66,6 +66,7 @@ saved() { cat "$1"/checkpoints/step-*0"$2"/{adapter_model.safetensors,optimizer.
 
 # While the rate is still warming up it owes nothing to the run's length.
 test_six_steps_extended_to_ten_are_the_ten_steps() {
+    use_optimised_build
     use_demo
     train+=(--warmup 6 --eval-data held-out.jsonl)
     "${train[@]}" --steps 6 --run run
@@ -74,7 +75,6 @@ test_six_steps_extended_to_ten_are_the_ten_steps() {
     [[ -e run/finished ]]
     lazylora resume run --steps 10 2>said
     grep 'extending the run from 6 to 10 steps, after step 6' said
-    use_optimised_build
     "${train[@]}" --steps 10 --run whole
     same "$(saved run 10)" "$(saved whole 10)"
     cmp six <(head -n 6 run/metrics.jsonl)
@@ -177,6 +177,8 @@ test_a_long_run_whose_recipe_is_open_sets_rows_aside() {
     "${long[@]}" | grep 'set aside from --data'
     use_optimised_build
     same "$(rows "${long[@]}")" '[373,7]'
+    # A stored run goes on only if every later lazylora picks the same rows.
+    same "$("${long[@]}" --json | jq -r '.datasets[1].fingerprint')" 139a9aefa939a3e6
     same "$(rows "${long[@]}" --hold-out 0)" '[380]'
     same "$(rows "${long[@]}" --lr 0.001)" '[380]'
     same "$(rows lazylora plan --model "$DEMO/model" --data "$DEMO/train.jsonl")" '[380]'

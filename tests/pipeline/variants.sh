@@ -87,7 +87,8 @@ test_a_lone_variant_keeps_everything_in_its_folder() {
     train --run run --steps 1 --variant only:rank=2 --json >result.json
     same "$(jq -r .adapter result.json)" "$PWD/run/variants/only/adapter"
     [[ -s run/variants/only/adapter/adapter_model.safetensors && -s run/variants/only/metrics.jsonl ]]
-    refused 2 'name one, as .*variants/NAME' lazylora eval "${inputs[@]}" --run run
+    same "$(lazylora eval "${inputs[@]}" --run run | jq -r .adapter_path)" "$PWD/run/variants/only/adapter"
+    refused 2 'name one, as .*variants/NAME' lazylora eval "${inputs[@]}" --adapter run
 }
 
 test_resume_finds_a_variants_files_from_any_folder() {
