@@ -44,6 +44,11 @@ def lay_out(folder):
     return train
 
 
+def protocol_text(page, folder):
+    page.goto(Path(lazylora(folder, "report", "run").strip()).as_uri())
+    return page.locator(".protocol").inner_text()
+
+
 def check_page(browser, folder, device, **screen):
     page = browser.new_page(**screen)
     trouble = []
@@ -90,12 +95,14 @@ def main(folder):
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         print(f"# Chromium {browser.version}")
         page = browser.new_page()
-        page.goto(Path(lazylora(folder, "report", "run").strip()).as_uri())
-        judge("a protocol that has not been judged says so", "not judged yet" in page.locator(".protocol h3").inner_text())
+        judge("a protocol that has not been judged says so", "not judged yet" in protocol_text(page, folder))
         lazylora(folder, "eval", "--model", DEMO / "model", "--run", "run", "--protocol", "protocol.json", "--threads", 1)
         lazylora(folder, "report", "run")
         check_page(browser, folder, "desktop", viewport={"width": 1280, "height": 800})
         check_page(browser, folder, "phone", viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True, color_scheme="dark")
+        was_current = "trained on since" not in protocol_text(page, folder)
+        lazylora(folder, "resume", "run", "--steps", 13)
+        judge("a verdict from before an extension says so", was_current and "trained on since" in protocol_text(page, folder))
         check_watch(browser, folder, train)
     return all(results)
 

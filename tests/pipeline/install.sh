@@ -142,8 +142,8 @@ test_the_manuals_commands_have_real_flags() {
         for flag in $flags; do
             [[ $flag != --* || $help =~ "  $flag"[[:space:]=] ]] || fail "$command has no $flag"
         done
-        [[ $help != *LAZYLORA_MODEL_DIR* || $flags == *--model* || $flags == *...* ||
-            ($help == *"(default: the"*"run's)"* && $flags == *--run*) ]] ||
+        [[ $help != *LAZYLORA_MODEL_DIR* || $flags =~ --(model|config) || $flags == *...* ||
+            ($help == *"run's own"* && $flags =~ --(run|adapter)) ]] ||
             fail "'$command $flags' lacks --model"
         count=$((count + 1))
     done < <(commands_of_the_manual)

@@ -3,6 +3,7 @@
 #include "proto/util/alloc.h"
 #include "proto/util/fields.h"
 #include "proto/util/files.h"
+#include "tracer/run/journal.h"
 
 #include <dirent.h>
 
@@ -21,6 +22,24 @@ static json_t *judgement_in(const char *path, const char *sha256)
                      field_text(json_array_get(files, 0), "adapter_path"), "verdicts", verdicts);
 }
 
+static void note_time(json_t *line, uint64_t end, void *latest)
+{
+    (void)end;
+    *(time_t *)latest = (time_t)field_real(line, "time");
+}
+
+/* Spelled as an evaluation's time, so that the two compare as text. */
+static json_t *time_of_last_update(const struct job *job)
+{
+    time_t latest = 0;
+    char date[32] = "";
+    struct tm parts;
+    if (journal_visit(job->folder, RUN_TIMELINE_LOG, note_time, &latest) == STATUS_OK &&
+        gmtime_r(&latest, &parts))
+        strftime(date, sizeof date, "%Y%m%dT%H%M%SZ", &parts);
+    return json_string(date);
+}
+
 json_t *verdicts_of_run(const struct job *job)
 {
     const struct job_protocol *protocol = &job->protocol;
@@ -37,6 +56,6 @@ json_t *verdicts_of_run(const struct job *job)
         json_array_append_new(judgements, judgement_in(path, protocol->sha256));
         free(entries[i]);
     }
-    return json_pack("{s:s, s:o, s:o}", "sha256", protocol->sha256, "criteria", criteria,
-                     "judgements", judgements);
+    return json_pack("{s:s, s:o, s:o, s:o}", "sha256", protocol->sha256, "trained",
+                     time_of_last_update(job), "criteria", criteria, "judgements", judgements);
 }

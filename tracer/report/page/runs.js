@@ -145,10 +145,11 @@ function criterionItem({ name, secondary, metric, rule, amount, percent, passed,
 // The latest judgement. Earlier ones are counted, so that a second try does not pass for a first.
 function protocolCard({ name, protocol }) {
   if (!protocol) return null;
-  const { sha256, criteria, judgements } = protocol;
+  const { sha256, criteria, judgements, trained } = protocol;
   const [latest, earlier] = [judgements.at(-1), judgements.slice(0, -1)];
   const notes = [
     latest ? `Of ${latest.adapter_path}, on ${latest.time?.replace(/^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d).*/, "$1-$2-$3 at $4:$5 UTC")}.` : "lazylora eval --protocol judges it.",
+    latest?.time < trained ? "The run has trained on since then." : "",
     earlier.length ? `Judged ${earlier.length} more before, with ${earlier.filter((one) => !holdsProtocol(one)).length} missed.` : "",
     `SHA-256 ${sha256}`,
   ];
