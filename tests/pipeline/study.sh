@@ -139,6 +139,16 @@ test_a_set_that_cannot_be_measured_is_refused() {
     refused 2 'leaves layer 2 with 3 experts, and a token takes 4' "${evaluate[@]}" 2:0-27+1-3:28
 }
 
+# The demo's model and texts stand in for Granite and Wikipedia.
+test_the_manuals_study_runs_as_written() {
+    use_optimised_build
+    jq -r .output "$DEMO/heldout.jsonl" | tee wiki-en.txt | tr '[:lower:]' '[:upper:]' >wiki-tr.txt
+    seq 1000 7 2000 >wiki-zh.txt
+    sed -n '/^```sh/,/^```$/p' "$ROOT/docs/study.md" | sed '/^```/d; /^model=/d' >study.sh
+    model=$DEMO/model bash -eo pipefail study.sh
+    same "$(data_of_page report.html | jq -c '[.study.losses[].points | length]')" '[4,4,4]'
+}
+
 test_flags_that_cannot_be_honoured_are_refused() {
     local analyze=(lazylora analyze "$ROOT/tests/samples/trace-v1")
     refused 2 'goes with --table tokens' "${analyze[@]}" --layer 1

@@ -227,7 +227,7 @@ function heatMap(xAxis, yAxis, rows, valueLabel, warp = (value) => value, { rang
     root.append(paintCells(rows.map((row) => row.map(level)), left, top, right - left, bottom - top));
     const [cellWidth, cellHeight] = [(right - left) / rows[0].length, (bottom - top) / rows.length];
     for (const [r, row] of numbered && cellWidth > 50 ? rows.entries() : [])
-      row.forEach((value, c) => root.append(label(formatNumber(value, 2), left + (c + 0.5) * cellWidth, top + (r + 0.5) * cellHeight + 4, "middle",
+      row.forEach((value, c) => root.append(label(value == null ? "–" : String(Number(value.toPrecision(2))), left + (c + 0.5) * cellWidth, top + (r + 0.5) * cellHeight + 4, "middle",
         { class: "cell", fill: theme(level(value) > 0.45 ? "card" : "text") })));
     root.append(paintCells([Array.from({ length: 64 }, (_, i) => i / 63)], right - 112, 8, 64, 10));
     root.append(label(`${valueLabel}  ${formatNumber(least, 3)}`, right - 117, 17, "end"));

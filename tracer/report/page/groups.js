@@ -67,7 +67,7 @@ function groupSections(study, tables) {
       ...(traces.length < 2 ? [] : [
         figure("Entropy of use, by group", "Lower means that a few experts do more of the work.", sideBySide(study, { label: "bits" }, "layers", "H_use_bits")),
         figure("Overlap with the next token", "Experts that two neighbours share, over those that either has.", sideBySide(study, JACCARD_AXIS, "layers", "jac_t"))])),
-    charts(...usageFigures(study)),
+    html("div", { class: "charts narrow" }, ...usageFigures(study)),
     studyTable(study, tables, "particular", groups.length <= 4),
     studyTable(study, tables, "divergence"),
   ];

@@ -41,7 +41,7 @@ function passageSections({ passages, traces }) {
   const layers = passages[0].layers.map(({ layer }) => layer);
   const layerMenu = menu("layer", layers.map((layer) => `layer ${layer}`));
   const expertMenu = menu("expert", ["each token's heaviest expert", ...Array.from({ length: traces[0].experts }, (_, expert) => `expert ${expert}`)]);
-  const shown = html("div", { class: "charts", id: "passages" });
+  const shown = html("div", { class: "charts narrow", id: "passages" });
   const choose = (expert) => {
     expertMenu.selectedIndex = (expert ?? -1) + 1;
     draw();
