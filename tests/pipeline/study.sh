@@ -18,9 +18,9 @@ test_other_tokens_lie_outside_the_halves_and_more_of_the_same_inside() {
     same "$(jq -r 'select(.a != .b) | "\(.a) \(.b) \(.verdict)"' pairs | xargs)" \
         'even odd inside even sums outside odd sums outside'
     holds pairs 'map(select(.a != .b)) | all(.low <= .divergence and .divergence < .high)'
-    lazylora analyze traces | grep -Eq '^even +sums +0\.[0-9]{4} \(.*\) +outside$'
+    lazylora analyze traces | grep -E '^even +sums +0\.[0-9]{4} \(.*\) +outside$'
     same "$(lazylora analyze traces/odd --json | jq -c '[.groups[].rows, (.rows | length), .traces]')" '[25,3,null]'
-    lazylora analyze traces --all | grep -q '^- jac_t: '
+    lazylora analyze traces --all | grep '^- jac_t: '
 }
 
 test_the_summary_fits_a_screen_and_tables_grow_with_the_groups() {
@@ -102,7 +102,7 @@ test_experts_are_taken_out_of_routing_in_one_sweep() {
     "${evaluate[@]}" --without-experts 0-1:3+2:0 --no-sharing --chunk-tokens 7 >alone
     same "$(jq '.without_experts[0].loss' alone)" "$(jq '.without_experts[2].loss' pruned)"
     use_optimised_build
-    script -qec "lazylora eval ${inputs[*]@Q} --without-experts sets" /dev/null | grep -Eq '^ +25.00% .* to .* busiest-3-of-12'
+    script -qec "lazylora eval ${inputs[*]@Q} --without-experts sets" /dev/null | grep -E '^ +25.00% .* to .* busiest-3-of-12'
 }
 
 test_an_expert_that_no_token_chose_is_worth_nothing() {

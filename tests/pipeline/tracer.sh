@@ -44,7 +44,7 @@ test_status_follows_a_trace() {
     "${trace[@]}" --max-read-rate 1K &
     job=$!
     eventually status_is traces alive
-    lazylora status traces | grep -Eq '^sweep +[01] of 1'
+    lazylora status traces | grep -E '^sweep +[01] of 1'
     kill -KILL $job
     eventually status_is traces dead
     "${trace[@]}" --reader 'lazylora-mock-reader --delay 0.03' --read-depth 1 &
