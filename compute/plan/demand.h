@@ -74,6 +74,7 @@ struct time_bill {
     double seconds;                   /* of one sweep, with reads and arithmetic overlapped */
     double arithmetic, reading;       /* each alone */
     double dense_reading, bytes_read; /* the dense weights' part of `reading`; all that is read */
+    double other_stages;              /* their part of `seconds`, which a plan adds to a step */
     double loading; /* added to the first sweep alone, by weights that then stay in memory */
 };
 

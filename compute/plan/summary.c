@@ -45,8 +45,9 @@ static const char *best_help(const struct plan *plan)
 {
     const struct time_bill *time = &plan->time;
     if (!disk_limits(plan))
-        return time->seconds > 1.2 * time->arithmetic ? "more --memory, to read further ahead"
-                                                      : "more cores, or fewer --layers";
+        return time->seconds - time->other_stages > 1.2 * time->arithmetic
+                   ? "more --memory, to read further ahead"
+                   : "more cores, or fewer --layers";
     if (time->dense_reading > 0.3 * time->reading)
         return "a --trunk on a fast disk, or a larger batch";
     return time->reading > 2 * time->arithmetic && !plan->work.measures_steps

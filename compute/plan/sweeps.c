@@ -2,6 +2,27 @@
 
 #include "compute/plan/recipe.h"
 #include "proto/util/alloc.h"
+#include "proto/util/resources.h"
+
+/* The other stages' part of a step, which counts in a small one. Compute waits while optim updates
+   and saves each adapter. And the reader checks all that it reads, on a core that compute would
+   otherwise have had. Each is from those stages' processor time on Granite and on the demo. */
+static const double UPDATE_SECONDS = 0.025, UPDATE_SECONDS_A_VALUE = 8e-8;
+static const double READER_SECONDS_A_BYTE = 1.1e-10;
+
+static double beside_sweep(const struct plan *plan, const struct time_bill *time)
+{
+    const struct job *job = plan->work.job;
+    double seconds = 0;
+    for (size_t i = 0; plan->trains && i < job->adapter_count; i++)
+        seconds +=
+            UPDATE_SECONDS + UPDATE_SECONDS_A_VALUE *
+                                 (double)adapter_total_floats(&job->adapters[i].spec, &job->shape);
+    const bool has_spare_core = job->settings.gflops > 0 || job->settings.threads < usable_cores();
+    if (!has_spare_core && time->arithmetic > time->reading / 2)
+        seconds += READER_SECONDS_A_BYTE * time->bytes_read / (double)job->settings.threads;
+    return seconds;
+}
 
 struct time_bill sweeps_step_time(const struct plan *plan)
 {
@@ -20,8 +41,11 @@ struct time_bill sweeps_step_time(const struct plan *plan)
     struct workload work = plan->work;
     work.probe_tokens =
         (steps - 2) / steps * (double)(CHECK_TRIALS * plan->copies * plan->layout.probe_tokens);
-    return demand_time(&work, &plan->speeds, plan->share * tokens * work.computed.filling,
-                       plan->pool_bytes);
+    struct time_bill time = demand_time(
+        &work, &plan->speeds, plan->share * tokens * work.computed.filling, plan->pool_bytes);
+    time.other_stages = beside_sweep(plan, &time);
+    time.seconds += time.other_stages;
+    return time;
 }
 
 static struct time_bill time_of_trials(const struct plan *plan, size_t trials)

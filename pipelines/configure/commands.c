@@ -1,5 +1,6 @@
 #include "pipelines/configure/commands.h"
 
+#include "proto/cli/config_flags.h"
 #include "proto/run/settings.h"
 #include "proto/util/alloc.h"
 
@@ -8,7 +9,7 @@ static const struct job_command COMMANDS[] = {
      {"lazylora train",
       "Fine-tunes a LoRA adapter. The same command again goes on where it stopped.",
       "lazylora train --model /mnt/usb/Kimi-K3 --data chats.jsonl --run my-run",
-      .flags = settings_table, .bit = 1 << JOB_TRAIN}},
+      .flags = settings_table, .bit = 1 << JOB_TRAIN, .take_file = config_flags_take}},
     {JOB_TRAIN,
      {"lazylora resume",
       "Goes on with a run, with the settings that it has stored, or makes it longer.",
@@ -16,7 +17,7 @@ static const struct job_command COMMANDS[] = {
     {JOB_PLAN,
      {"lazylora plan", "Prints the batch, memory, scratch and time of a run, and trains nothing.",
       "lazylora plan --model /mnt/usb/Kimi-K3 --data chats.jsonl --memory 6G",
-      .flags = settings_table, .bit = FOR_PLAN}},
+      .flags = settings_table, .bit = FOR_PLAN, .take_file = config_flags_take}},
     {JOB_DUMP,
      {"lazylora dump",
       "Writes the losses, hidden states, routing and gradients of a file as one batch.",

@@ -1,16 +1,13 @@
 #include "proto/cli/command.h"
 
-#include "proto/cli/config_file.h"
 #include "proto/cli/options.h"
 #include "proto/model/hub.h"
 #include "proto/util/alloc.h"
-#include "proto/util/edit_distance.h"
 #include "proto/util/fields.h"
 #include "proto/util/files.h"
 #include "proto/util/folders.h"
 
 #include <errno.h>
-#include <glib.h>
 #include <signal.h>
 
 struct command_parser {
@@ -25,11 +22,6 @@ struct command_parser {
     int next_word;
     int status;
 };
-
-static bool repeats(const struct flag_entry *flag)
-{
-    return flag->spec.member >= MEMBER_TEXTS;
-}
 
 /* Leaves *snapshot NULL if the text is to be taken as a path. */
 static void find_snapshot(struct command_parser *self, const char *text, char **snapshot)
@@ -60,7 +52,7 @@ static int store(struct command_parser *self, const struct flag_entry *flag, con
         find_snapshot(self, text, &snapshot);
     TRY(flag_parse_value(flag, snapshot ? snapshot : text, &value));
     const char *key = flag->spec.key;
-    if (!repeats(flag))
+    if (!flag_repeats(flag))
         json_object_set(self->values, key, value ? value : json_null());
     else if (json_array_append(json_object_get(self->values, key), value) != 0)
         json_object_set_new(self->values, key, json_pack("[O]", value));
@@ -73,20 +65,6 @@ static bool spells(const char *word, const char *name)
            strncmp(word + 2, name, strlen(name)) == 0;
 }
 
-static const char *nearest_name(const struct command_parser *self, const char *name)
-{
-    const char *nearest = NULL;
-    size_t least = SIZE_MAX;
-    for (const struct argp_option *option = self->options; option->name; option++) {
-        const size_t distance = edit_distance(name, option->name);
-        if (distance < least) {
-            least = distance;
-            nearest = option->name;
-        }
-    }
-    return nearest;
-}
-
 /* Says what is wrong with a word that argp did not take, or took as an abbreviation. */
 static int refuse_word(const struct command_parser *self, const char *word)
 {
@@ -96,7 +74,7 @@ static int refuse_word(const struct command_parser *self, const char *word)
             return option->arg ? REFUSE("%s needs a value: %s %s", typed, typed, option->arg)
                                : REFUSE("%s takes no value", typed);
     return REFUSE("unknown flag %s; did you mean --%s? '%s --help' lists them all", typed,
-                  nearest_name(self, typed + strspn(typed, "-")), self->command->name);
+                  options_nearest(self->options, typed + strspn(typed, "-")), self->command->name);
 }
 
 static int take_flag(struct command_parser *self, const struct flag_entry *flag, const char *word,
@@ -105,10 +83,10 @@ static int take_flag(struct command_parser *self, const struct flag_entry *flag,
     const bool lacks_value = text && !strchr(word, '=') && strncmp(text, "--", 2) == 0;
     if (!spells(word, flag->name) || lacks_value)
         return refuse_word(self, word);
-    if (text && !repeats(flag) && json_object_get(self->values, flag->spec.key))
+    if (text && !flag_repeats(flag) && json_object_get(self->values, flag->spec.key))
         return REFUSE("--%s is given twice, but takes one value; leave one out", flag->name);
     self->takes_more =
-        repeats(flag) && flag_takes_path(flag) && !self->command->operands ? flag : NULL;
+        flag_repeats(flag) && flag_takes_path(flag) && !self->command->operands ? flag : NULL;
     return store(self, flag, text);
 }
 
@@ -163,76 +141,16 @@ static int check_operands(const struct command_parser *self)
     return STATUS_OK;
 }
 
-static bool is_overridden(const struct flag_set *set, const json_t *typed,
-                          const struct flag_entry *flag)
+static int store_for_file(void *self, const struct flag_entry *flag, const char *text)
 {
-    for (const struct flag_entry *other = set->at; other < set->at + set->count; other++)
-        if (json_object_get(typed, other->spec.key) &&
-            (other == flag || text_equal(other->spec.rival, flag->spec.key)))
-            return true;
-    return false;
+    return store(self, flag, text);
 }
 
-static int store_written(struct command_parser *self, const struct flag_entry *flag,
-                         const char *text)
-{
-    if (flag->spec.syntax == SYNTAX_SWITCH) {
-        g_autofree char *word = g_ascii_strdown(text, -1);
-        if (g_strv_contains((const char *const[]){"false", "no", "off", NULL}, word))
-            return STATUS_OK;
-        if (!g_strv_contains((const char *const[]){"true", "yes", "on", NULL}, word))
-            return REFUSE("%s takes true or false, not '%.100s'", flag->name, text);
-    }
-    /* No shell has done this. */
-    const bool is_at_home = flag_takes_path(flag) && strncmp(text, "~/", 2) == 0;
-    AUTO_FREE char *whole =
-        text_printf("%s%s", is_at_home ? g_get_home_dir() : "", text + is_at_home);
-    return store(self, flag, whole);
-}
-
-static int take_entry(struct command_parser *self, const json_t *typed, const char *name,
-                      const json_t *entry)
-{
-    const struct flag_entry *flag = self->set->at, *end = flag + self->set->count;
-    while (flag < end && !(flag->is_taken && text_equal(flag->name, name)))
-        flag++;
-    if (flag == end) {
-        AUTO_FREE char *start = text_printf("%.100s", name);
-        return REFUSE("unknown key '%s'; did you mean %s? '%s --help' lists the flags", start,
-                      nearest_name(self, start), self->command->name);
-    }
-    if (flag->spec.is_never_stored)
-        return REFUSE("%s cannot be set in a file; type --%s", name, name);
-    const json_t *values = json_object_get(entry, "values");
-    if (is_overridden(self->set, typed, flag) || !json_array_size(values))
-        return STATUS_OK;
-    if (text_equal(flag->spec.value, "COMMAND") && !json_object_get(typed, "trust"))
-        return REFUSE("%s is a command that would be run; if the file is yours, add --trust", name);
-    const bool has_commas = flag->spec.value && (text_equal(flag->spec.value, "LIST") ||
-                                                 g_str_has_suffix(flag->spec.value, ",..."));
-    if (json_array_size(values) > 1 && !repeats(flag) && !has_commas)
-        return REFUSE("%s takes one value, not a list", name);
-    g_autoptr(GString) joined = g_string_new(NULL);
-    for (size_t i = 0; i < json_array_size(values); i++) {
-        const char *text = json_string_value(json_array_get(values, i));
-        if (repeats(flag))
-            TRY(store_written(self, flag, text));
-        g_string_append_printf(joined, "%s%s", i ? "," : "", text);
-    }
-    return repeats(flag) ? STATUS_OK : store_written(self, flag, joined->str);
-}
-
-/* What the file sets counts as typed, unless the command line sets it too. */
 static int take_file(struct command_parser *self, const char *path)
 {
-    json_auto_t *entries = NULL, *typed = json_copy(self->values);
-    TRY(config_file_read(path, &entries));
-    const char *name = NULL;
-    json_t *entry = NULL;
-    json_object_foreach (entries, name, entry)
-        if (take_entry(self, typed, name, entry) != STATUS_OK)
-            return REFUSE("%s, line %zu: %s", path, field_size(entry, "line"), error_message());
-    return STATUS_OK;
+    json_auto_t *typed = json_copy(self->values);
+    return self->command->take_file(
+        &(struct flag_sink){self->command->name, self->set, typed, store_for_file, self}, path);
 }
 
 static int fill_absent(struct command_parser *self, const struct flag_entry *flag)

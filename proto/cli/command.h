@@ -4,6 +4,17 @@
 #include "proto/cli/declaration.h"
 #include "proto/util/error.h"
 
+struct flag_entry;
+
+/* Where a file's flags go. */
+struct flag_sink {
+    const char *command;
+    const struct flag_set *set;
+    const json_t *typed; /* the command line's values, by key */
+    int (*store)(void *context, const struct flag_entry *flag, const char *text);
+    void *context;
+};
+
 struct command_spec {
     const char *name; /* "lazylora tokenize" */
     const char *summary;
@@ -11,6 +22,8 @@ struct command_spec {
     const char *operands; /* "RUN" for exactly one, "DIR..." for one or more, NULL for none */
     const struct flag_spec *(*flags)(void); /* NULL if it has none */
     unsigned bit;                           /* its own, in a table that several commands share */
+    /* For a flag that `holds_flags`. A pointer, so that no stage pays memory for YAML's library. */
+    int (*take_file)(const struct flag_sink *sink, const char *path);
 };
 
 /* All that a command without flags needs. */

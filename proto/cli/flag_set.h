@@ -22,6 +22,11 @@ struct flag_set {
    The caller frees. */
 struct flag_set *flag_set_of(const struct flag_spec *table, unsigned bit);
 
+static inline bool flag_repeats(const struct flag_entry *flag)
+{
+    return flag->spec.member >= MEMBER_TEXTS;
+}
+
 static inline bool flag_takes_path(const struct flag_entry *flag)
 {
     return flag->spec.syntax == SYNTAX_PATH || flag->spec.syntax == SYNTAX_MODEL;

@@ -1,6 +1,7 @@
 #include "proto/cli/options.h"
 
 #include "proto/util/alloc.h"
+#include "proto/util/edit_distance.h"
 
 #include <stdio.h>
 
@@ -28,6 +29,20 @@ struct argp_option *options_of(const struct flag_set *set)
     *next++ = (struct argp_option){"help", .key = KEY_HELP};
     *next = (struct argp_option){"version", .key = KEY_VERSION};
     return options;
+}
+
+const char *options_nearest(const struct argp_option *options, const char *name)
+{
+    const char *nearest = NULL;
+    size_t least = SIZE_MAX;
+    for (const struct argp_option *option = options; option->name; option++) {
+        const size_t distance = edit_distance(name, option->name);
+        if (distance < least) {
+            least = distance;
+            nearest = option->name;
+        }
+    }
+    return nearest;
 }
 
 /* Not argp_help(), which garbles the line of a long flag that falls on the end of its buffer. */
