@@ -12,7 +12,7 @@
 
 /* Measured sizes of what is neither arena nor workspace, each with some slack. */
 enum {
-    PROGRAM_BYTES = 40000000, /* five programs, their libraries and the script */
+    PROGRAM_BYTES = 42000000, /* five programs, their libraries and the script */
     RELAY_BYTES = 25000000,   /* lazylora-mpi */
     RANK_BYTES = 3000000,     /* a rank's slice of the gradient, there and in optim */
     THREAD_BYTES = 1000000,   /* a stack and a scratch buffer */
