@@ -244,7 +244,7 @@ static int add_variants_data(struct job *job)
 /* Preferences need smaller steps: larger ones win the margin by making both answers unlikely. */
 static int suit_adapters_to_losses(struct job *job)
 {
-    static const double PREFERENCE_LR_SHARE = 0.2;
+    static const double PREFERENCE_LR_SHARE = 0.1;
     bool has_preferences = false;
     for (size_t i = 0; i < job->adapter_count; i++) {
         struct job_adapter *adapter = &job->adapters[i];

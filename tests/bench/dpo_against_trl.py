@@ -81,7 +81,7 @@ def peer_steps(model, pairs, checkpoints):
         on_step_end = on_train_begin
 
     with tempfile.TemporaryDirectory() as folder:
-        settings = {"per_device_train_batch_size": TIMED_PAIRS, "max_steps": TIMED_STEPS, "learning_rate": 1e-4, "router_aux_loss_coef": 0.0}
+        settings = {"per_device_train_batch_size": TIMED_PAIRS, "max_steps": TIMED_STEPS, "learning_rate": 5e-5, "router_aux_loss_coef": 0.0}
         settings |= {"use_cpu": True, "bf16": False, "gradient_checkpointing": checkpoints, "save_strategy": "no", "report_to": "none"}
         rows, adapter = datasets.Dataset.from_list(pairs), peft.LoraConfig(r=16, lora_alpha=32, **targets)
         trl.DPOTrainer(base, args=trl.DPOConfig(folder, **settings), train_dataset=rows, peft_config=adapter, callbacks=[Clock()]).train()
