@@ -18,9 +18,10 @@ int findings_put(struct findings *self, char *text, json_t *json)
     progress_clear(&self->progress);
     puts(line);
     TRY(output_flush());
-    if (self->file && (fprintf(self->file, "%s\n", line) < 0 || fflush(self->file) != 0))
-        return file_cannot_write(self->settings->out);
-    return STATUS_OK;
+    if (!self->file)
+        return STATUS_OK;
+    fprintf(self->file, "%s\n", line);
+    return file_push(self->file, self->settings->out);
 }
 
 int findings_open(struct findings *self, const struct settings *settings)

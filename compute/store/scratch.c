@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -235,11 +236,22 @@ int scratch_write(struct scratch *scratch, enum sheet sheet, size_t index, size_
         &(struct sheet_transfer){scratch, sheet, index, first_row, rows, .writing = true});
 }
 
+static int sync_file(const char *path, const struct stat *facts, int kind, struct FTW *place)
+{
+    (void)facts, (void)place;
+    AUTO_CLOSE int fd = kind == FTW_F ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    return fd >= 0 && fdatasync(fd) != 0;
+}
+
 int scratch_settle(struct scratch *scratch, bool durable)
 {
     int status = STATUS_OK;
+    if (durable && scratch->has_unsynced && nftw(scratch->folder, sync_file, 1, FTW_PHYS) != 0)
+        status = cannot_write(scratch->folder);
+    scratch->has_unsynced &= !durable;
     for (size_t i = 0; i < scratch->open.count; i++) {
         const struct sheet_file *file = &scratch->open.items[i];
+        scratch->has_unsynced |= !durable && file->written;
         if (durable && file->written && fdatasync(file->fd) != 0)
             status = cannot_write(scratch->folder);
         if (scratch->lookahead_rows) /* all but the start, which the next layer needs at once */
@@ -269,6 +281,7 @@ int scratch_clear(struct scratch *scratch)
 {
     scratch_settle(scratch, false);
     scratch->retired.count = 0;
+    scratch->has_unsynced = false;
     TRY(folder_remove(scratch->folder));
     return folder_create(scratch->folder) ? STATUS_FAILED : STATUS_OK;
 }

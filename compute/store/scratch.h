@@ -49,6 +49,7 @@ struct scratch {
     size_t lookahead_rows; /* if not 0, read this far ahead and keep out of the page cache */
     uint64_t salt;         /* rows written under another are not valid */
     uint64_t bytes_written;
+    bool has_unsynced; /* among the files that are closed */
     struct sheet_list open, retired;
     uint8_t *buffers; /* one for each worker */
     size_t buffer_bytes;
@@ -63,7 +64,7 @@ int scratch_read(struct scratch *scratch, enum sheet sheet, size_t index, size_t
 int scratch_write(struct scratch *scratch, enum sheet sheet, size_t index, size_t first_row,
                   struct rows rows);
 
-/* Closes every file, after syncing those that were written if `durable`. */
+/* Closes every file, and if `durable` first syncs all that has been written, now or earlier. */
 int scratch_settle(struct scratch *scratch, bool durable);
 /* A retired file goes at the next scratch_purge(), once nothing can be redone from it. */
 void scratch_retire(struct scratch *scratch, enum sheet sheet, size_t index);

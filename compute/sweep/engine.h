@@ -49,6 +49,7 @@ struct engine {
     bool replays; /* layers run again: the embeddings are in scratch, and nothing is read ahead */
     bool fills_cache; /* a sweep ends with the last frozen layer */
     bool resumable;
+    bool syncs; /* a layer of this step was slow, so no later one may put it at risk */
     bool on_trial[VIEW_LIMIT]; /* its rows may give no number, and the sweep goes on */
     struct rows logits;        /* generation: the head fills a row for each sequence's last token */
 

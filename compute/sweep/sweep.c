@@ -111,7 +111,10 @@ bool sweep_is_worth_syncing(double seconds)
 
 int sweep_commit(struct engine *engine, double seconds)
 {
-    const bool durable = engine->resumable && sweep_is_worth_syncing(seconds);
+    engine->syncs |= engine->resumable && sweep_is_worth_syncing(seconds);
+    const bool durable = engine->syncs;
+    if (durable && engine->resume_point.position > engine->shape.layers + 1)
+        TRY(bus_ask(&engine->exchange.optim, SIGNAL(FLUSH, flush), BODY(DONE), NULL));
     TRY(scratch_settle(&engine->scratch, durable));
     if (engine->recall.open.count)
         TRY(scratch_settle(&engine->recall, durable));
@@ -230,6 +233,10 @@ static int begin(struct engine *engine)
     engine->routed_layers = 0;
     TRY(announce_sweep(engine->stage, point->step, &engine->batch, &engine->pieces,
                        point->position > 0));
+    /* A stage that was killed may have left anything unsynced. */
+    engine->scratch.has_unsynced = point->position > 0;
+    engine->syncs = engine->resumable &&
+                    sweep_is_worth_syncing(point->forward_seconds + point->backward_seconds);
     if (point->position > 0)
         return recall_routes(engine);
     bool cached = false;

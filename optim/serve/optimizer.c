@@ -196,6 +196,13 @@ int optimizer_store_gradient(struct optimizer *optimizer, size_t adapter, size_t
     return status;
 }
 
+int optimizer_sync_gradients(struct optimizer *optimizer)
+{
+    for (size_t i = 0; i < optimizer->job->adapter_count; i++)
+        TRY(gradients_sync(stored_gradients(&optimizer->states[i])));
+    return STATUS_OK;
+}
+
 static int measure_each(struct optimizer *optimizer, bool summed, double *layer_norms)
 {
     for (size_t i = 0; i < optimizer->job->adapter_count; i++) {

@@ -27,9 +27,10 @@ int optimizer_open(struct optimizer *optimizer, const struct job *job,
 int optimizer_join_ranks(struct optimizer *optimizer);
 void optimizer_close(struct optimizer *optimizer);
 
-/* These three concern step steps_done + 1. */
+/* These four concern step steps_done + 1. */
 int optimizer_store_gradient(struct optimizer *optimizer, size_t adapter, size_t layer, size_t part,
                              const float *values);
+int optimizer_sync_gradients(struct optimizer *optimizer);
 /* Adds the other ranks' gradients, and sets `measured`, unless one of its own is lost.
    layer_norms is [adapters, layers]. */
 int optimizer_measure(struct optimizer *optimizer, bool without_rows, double *layer_norms);

@@ -152,6 +152,9 @@ static int answer(const struct optim_server *server, const message_t *request)
         return answer_fetch(server, request);
     case BODY(GRADIENT):
         return answer_gradient(server, request);
+    case BODY(FLUSH):
+        TRY(optimizer_sync_gradients(server->optimizer));
+        return bus_send(server->bus, SIGNAL(DONE, done));
     case BODY(MEASURE):
         return answer_measure(server, request);
     case BODY(APPLY):

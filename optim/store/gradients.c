@@ -9,10 +9,6 @@
 #include <libgen.h>
 #include <math.h>
 
-/* Smaller parts are left for the kernel to write out: a sync would outlast a tiny model's layer,
-   and a power cut that loses them only costs the step. */
-enum { SYNCED_PART_BYTES = 256 << 10 };
-
 static uint64_t record_offset(struct block_count before)
 {
     return before.blocks * sizeof(uint64_t) + before.floats * sizeof(float);
@@ -69,8 +65,16 @@ int gradients_store(struct gradients *gradients, size_t step, size_t layer, size
     for (struct adapter_block block = block_first(adapter, layer, part);
          block_in_part(&block, layer, part); block_next(adapter, &block))
         TRY(gradients_store_block(gradients, step, &block, values + block.part_offset));
-    const size_t floats = adapter_part_floats(&adapter->spec, adapter->shape, layer, part);
-    return floats * sizeof *values < SYNCED_PART_BYTES ? STATUS_OK : bulk_flush(&gradients->file);
+    return STATUS_OK;
+}
+
+int gradients_sync(struct gradients *gradients)
+{
+    if (!gradients->file.path || !gradients->file.writable)
+        return STATUS_OK;
+    TRY(bulk_flush(&gradients->file));
+    AUTO_FREE char *folder = text_printf("%s", gradients->path);
+    return folder_sync(dirname(folder));
 }
 
 int gradients_read(struct gradients *gradients, size_t step, const struct adapter_block *block,

@@ -27,3 +27,5 @@ int gradients_measure(struct gradients *gradients, size_t step, double *layer_no
 /* After gradients_measure(). */
 int gradients_read(struct gradients *gradients, size_t step, const struct adapter_block *block,
                    float *values);
+/* Makes what has been stored last through a power cut. */
+int gradients_sync(struct gradients *gradients);

@@ -40,7 +40,8 @@ static bool head_matches(const char *path, off_t offset, const char *pattern)
            pread(fd, head, HEAD_BYTES, offset) > 0 && matches(pattern, head);
 }
 
-/* Somebody's note below our lines makes the file theirs. A kill may have cut the last line. */
+/* Somebody's note below our lines makes the file theirs. A kill may have cut the last line, and a
+ * power cut have left zeros in it. */
 static bool every_line_matches(const char *path, const char *pattern)
 {
     FILE *file = fopen(path, "re");
@@ -48,8 +49,9 @@ static bool every_line_matches(const char *path, const char *pattern)
         return false;
     AUTO_FREE char *line = NULL;
     bool all = true;
-    for (size_t room = 0; all && getline(&line, &room, file) > 0;)
-        all = matches(pattern, line);
+    size_t room = 0;
+    for (ssize_t length; all && (length = getline(&line, &room, file)) > 0;)
+        all = matches(pattern, line) || (strlen(line) < (size_t)length && getc(file) == EOF);
     fclose(file);
     return all;
 }
@@ -66,6 +68,16 @@ static bool every_entry(const char *path, bool (*accepts)(const char *entry))
     }
     closedir(folder);
     return all;
+}
+
+/* What a power cut leaves of a short file that was not synced. */
+static bool is_blank(const char *path)
+{
+    static const char zeros[HEAD_BYTES];
+    AUTO_FREE char *content = NULL;
+    size_t bytes = 0;
+    return file_load(path, HEAD_BYTES, &content, &bytes) == STATUS_OK &&
+           memcmp(content, zeros, bytes) == 0;
 }
 
 static bool is_dump(const char *path)
@@ -147,20 +159,10 @@ static bool is_job_record(const char *path)
            json_is_array(json_object_get(json_object_get(record, "settings"), "given"));
 }
 
-/* What a power cut leaves of a short file that was not synced. */
-static bool is_blank(const char *path)
-{
-    static const char zeros[HEAD_BYTES];
-    AUTO_FREE char *content = NULL;
-    size_t bytes = 0;
-    return file_load(path, HEAD_BYTES, &content, &bytes) == STATUS_OK &&
-           memcmp(content, zeros, bytes) == 0;
-}
-
 static bool is_sockets_note(const char *path)
 {
     static const char line[] = "/*lazylora-sockets." DIGITS ".*";
-    return is_blank(path) || (head_matches(path, 0, line) && every_line_matches(path, line));
+    return head_matches(path, 0, line) && every_line_matches(path, line);
 }
 
 static bool has_no_content(const char *path)
@@ -224,27 +226,29 @@ static const struct {
     const char *name;
     mode_t type;
     bool (*is_at)(const char *path);
+    bool is_written_in_place;
 } ARTIFACTS[] = {
-    [ARTIFACT_DUMP] = {"a dump", S_IFREG, is_dump},
-    [ARTIFACT_GENERATION_LOG] = {"a log of generate", S_IFREG, is_generation_log},
-    [ARTIFACT_GRADCHECK_TABLE] = {"a table of gradcheck", S_IFREG, is_gradcheck_table},
-    [ARTIFACT_REPORT] = {"a report", S_IFREG, is_report},
-    [ARTIFACT_TRUNK] = {"a trunk", S_IFREG, is_trunk},
-    [ARTIFACT_TRACE_FILE] = {"part of a trace", S_IFREG, is_trace_file},
-    [ARTIFACT_JOB_RECORD] = {"a job's record", S_IFREG, is_job_record},
-    [ARTIFACT_SOCKETS_NOTE] = {"a note of a job's sockets", S_IFREG, is_sockets_note},
-    [ARTIFACT_DRAFT] = {"a run's draft", S_IFDIR, is_draft},
-    [ARTIFACT_TOKENS] = {"a folder of token files", S_IFDIR, is_tokens},
-    [ARTIFACT_CACHE] = {"a cache", S_IFDIR, is_cache},
-    [ARTIFACT_SCRATCH] = {"a run's scratch", S_IFDIR, is_scratch},
-    [ARTIFACT_TEMPORARY] = {"a temporary folder", S_IFDIR, is_temporary},
+    [ARTIFACT_DUMP] = {"a dump", S_IFREG, is_dump, false},
+    [ARTIFACT_GENERATION_LOG] = {"a log of generate", S_IFREG, is_generation_log, true},
+    [ARTIFACT_GRADCHECK_TABLE] = {"a table of gradcheck", S_IFREG, is_gradcheck_table, true},
+    [ARTIFACT_REPORT] = {"a report", S_IFREG, is_report, false},
+    [ARTIFACT_TRUNK] = {"a trunk", S_IFREG, is_trunk, false},
+    [ARTIFACT_TRACE_FILE] = {"part of a trace", S_IFREG, is_trace_file, false},
+    [ARTIFACT_JOB_RECORD] = {"a job's record", S_IFREG, is_job_record, false},
+    [ARTIFACT_SOCKETS_NOTE] = {"a note of a job's sockets", S_IFREG, is_sockets_note, true},
+    [ARTIFACT_DRAFT] = {"a run's draft", S_IFDIR, is_draft, false},
+    [ARTIFACT_TOKENS] = {"a folder of token files", S_IFDIR, is_tokens, false},
+    [ARTIFACT_CACHE] = {"a cache", S_IFDIR, is_cache, false},
+    [ARTIFACT_SCRATCH] = {"a run's scratch", S_IFDIR, is_scratch, false},
+    [ARTIFACT_TEMPORARY] = {"a temporary folder", S_IFDIR, is_temporary, false},
 };
 
 bool artifact_is_at(enum artifact artifact, const char *path)
 {
     struct stat facts;
     return lstat(path, &facts) == 0 && (facts.st_mode & S_IFMT) == ARTIFACTS[artifact].type &&
-           ARTIFACTS[artifact].is_at(path);
+           (ARTIFACTS[artifact].is_at(path) ||
+            (ARTIFACTS[artifact].is_written_in_place && is_blank(path)));
 }
 
 const char *artifact_name(enum artifact artifact)

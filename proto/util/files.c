@@ -58,6 +58,14 @@ int file_write_at(int fd, const void *data, size_t bytes, uint64_t offset, const
     return STATUS_OK;
 }
 
+int file_push(FILE *file, const char *path)
+{
+    /* EINVAL: it is a pipe or a terminal. */
+    return fflush(file) != 0 || ferror(file) || (fdatasync(fileno(file)) != 0 && errno != EINVAL)
+               ? file_cannot_write(path)
+               : STATUS_OK;
+}
+
 int file_open_regular(const char *path, int *fd, size_t *bytes)
 {
     *fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);

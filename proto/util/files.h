@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 
 /* `AUTO_CLOSE int fd = open(...)` closes at the end of the scope. */
 #define AUTO_CLOSE __attribute__((cleanup(file_close_at)))
@@ -45,3 +46,6 @@ int staged_finish(struct staged_file *file, int status);
 
 int file_publish(const char *path, const void *data, size_t bytes);
 int file_publish_json(const char *path, const json_t *value);
+
+/* For a file that grows by lines: sends those so far to the disk. */
+int file_push(FILE *file, const char *path);

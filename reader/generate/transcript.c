@@ -110,9 +110,9 @@ int transcript_read_sweep(struct transcript *self, FILE *sweeps, bool *has_ended
     TRY(add_ids(self, json_object_get(sweep, "ids")));
     if (path && !self->log)
         self->log = fopen(path, "we");
-    if (path && (!self->log || fputs(line, self->log) == EOF || fflush(self->log) != 0))
+    if (path && (!self->log || fputs(line, self->log) == EOF))
         return file_cannot_write(path);
-    return STATUS_OK;
+    return path ? file_push(self->log, path) : STATUS_OK;
 }
 
 static json_t *describe(const struct transcript *self, const struct answer_text *answer)

@@ -94,7 +94,7 @@ class Trial:
         reported = [(at, json.loads(event.detail[1])) for at, event in enumerate(self.events) if event.kind == "write" and event.path.endswith("timeline.jsonl")]
         timeline = [line for content in matching(files, ["**/timeline.jsonl"]).values() for line in lines_of(content)]
         again = sum(line["time"] >= restarted for line in timeline)
-        return sum(line["seconds"] > 1 for at, line in reported[len(reported) - again :] if at < index)
+        return sum(line["seconds"] > 1 for at, line in reported[max(0, len(reported) - again) :] if at < index)
 
     def fault_of(self, index, tree):
         """None if all is well."""

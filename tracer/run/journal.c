@@ -11,7 +11,9 @@
 #include <stdio.h>
 #include <unistd.h>
 
-int journal_visit(const char *folder, enum run_part part, journal_visitor *visit, void *context)
+/* *damage becomes the place of the first line that is passed over. */
+static int visit_lines(const char *folder, enum run_part part, journal_visitor *visit,
+                       void *context, uint64_t *damage)
 {
     AUTO_FREE char *path = run_path(folder, part);
     FILE *file = fopen(path, "re");
@@ -25,10 +27,17 @@ int journal_visit(const char *folder, enum run_part part, journal_visitor *visit
         json_auto_t *line = json_loadb(text, (size_t)length, 0, NULL);
         if (text[length - 1] == '\n' && json_is_integer(json_object_get(line, "step")))
             visit(line, end, context);
+        else
+            *damage = size_min(*damage, end - (uint64_t)length);
     }
     const int status = ferror(file) ? FAIL("cannot read %s: %m", path) : STATUS_OK;
     fclose(file);
     return status;
+}
+
+int journal_visit(const char *folder, enum run_part part, journal_visitor *visit, void *context)
+{
+    return visit_lines(folder, part, visit, context, &(uint64_t){0});
 }
 
 static void collect(json_t *line, uint64_t end, void *lines)
@@ -55,17 +64,29 @@ static void move_cut(json_t *line, uint64_t end, void *context)
         cut->offset = end;
 }
 
-int journal_open(struct journal *journal, const char *folder, enum run_part part, size_t last_step)
+static int open_at_cut(struct journal *journal, const char *folder, enum run_part part,
+                       size_t last_step, uint64_t *damage)
 {
     struct cut cut = {last_step, 0};
     AUTO_FREE char *path = run_path(folder, part);
-    TRY(folder_create(dirname(path)));
-    TRY(journal_visit(folder, part, move_cut, &cut));
+    const bool is_new = !file_exists(path);
+    const char *parent = dirname(path);
+    TRY(folder_create(parent));
+    TRY(visit_lines(folder, part, move_cut, &cut, damage));
     *journal = (struct journal){.path = run_path(folder, part), .bytes = cut.offset};
     journal->fd = open(journal->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (journal->fd < 0 || ftruncate(journal->fd, (off_t)cut.offset) != 0)
         return file_cannot_write(journal->path);
-    return STATUS_OK;
+    return is_new ? folder_sync(parent) : STATUS_OK;
+}
+
+/* A power cut can leave zeros between whole lines, which other programs would stumble over. */
+int journal_open(struct journal *journal, const char *folder, enum run_part part, size_t last_step)
+{
+    uint64_t damage = UINT64_MAX;
+    TRY(open_at_cut(journal, folder, part, last_step, &damage));
+    json_auto_t *nothing = json_object();
+    return damage < journal->bytes ? journal_amend(journal, folder, part, 0, nothing) : STATUS_OK;
 }
 
 int journal_append(struct journal *journal, json_t *line)
@@ -98,7 +119,7 @@ int journal_amend(struct journal *journal, const char *folder, enum run_part par
     }
     TRY(staged_finish(&staged, status));
     journal_close(journal);
-    return journal_open(journal, folder, part, SIZE_MAX);
+    return open_at_cut(journal, folder, part, SIZE_MAX, &(uint64_t){0});
 }
 
 int journal_sync(struct journal *journal)
