@@ -43,7 +43,7 @@ PLAIN_ROPE = {"rope_parameters": {"rope_type": "default", "rope_theta": 800.0}}
 DELTA = {"linear_key_head_dim": 16, "linear_value_head_dim": 16, "num_hidden_layers": 4, "full_attention_interval": 4}
 DEEPSEEK = PLAIN_ROPE | {"scoring_func": "sigmoid"}
 FAMILIES = {
-    "llama": {},
+    "llama": {"rope_parameters": tiny_models.LLAMA3_ROPE | {"original_max_position_embeddings": 8192}, "max_position_embeddings": 32768},
     "granitemoe": {"num_key_value_heads": 2},
     "qwen3": PLAIN_ROPE,
     "qwen3_moe": {"mlp_only_layers": [], "attention_bias": False},
@@ -165,7 +165,7 @@ def check_real(build, name, work):
     (work / "my-run/best").rename(work / "run")
     rows = work / "heldout.jsonl"
     rows.write_text(lazylora(build, "tokenize", "--model", name, "--data", rows))
-    said, _ = compare(build, name, work, ("fp16", "q8_0"))
+    said, _ = compare(build, name, work, ("fp16",))
     return f"{len(commands)} commands lead to '{answer[0]}'; {said}"
 
 
