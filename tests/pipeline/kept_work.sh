@@ -47,7 +47,8 @@ test_kept_work_is_not_used_for_other_input_or_if_it_is_damaged() {
     "${measure[@]}" >whole
     stop_after TERM 12 "${measure[@]}"
     grep 'to go on from the last finished layer, run the same command again' log
-    for file in run/sweep/stream.* run/outcomes/*; do flip "$file" 9; done
+    # Between two sweeps there is no stream.
+    for file in $(compgen -G 'run/sweep/stream.*') run/outcomes/*; do flip "$file" 9; done
     same "$("${measure[@]}" | figures)" "$(figures whole)"
 
     stop_after KILL 12 "${measure[@]}"

@@ -94,7 +94,7 @@ test_a_run_shares_its_folder_with_the_users_files() {
 test_a_start_that_was_killed_is_no_obstacle() {
     use_optimised_build
     local files
-    for files in '*/run/draft/*' '*/run/data'; do
+    for files in '*/run/draft/#*' '*/run/data'; do
         rm -rf run
         refused 1 'was killed' env LD_PRELOAD="$BUILD/tools/faulty_writes" FAULT_KIND=kill \
             FAULT_FILES="$files" FAULT_AFTER=0 lazylora train "${inputs[@]}" --run run

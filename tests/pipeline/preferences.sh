@@ -67,6 +67,7 @@ test_the_rows_choose_the_loss() {
         same "$(printf "$row" b label 1 c label 0 | loss_of --loss kto)" 'kto 2'
     }
     same "$(pairs 0 3 | loss_of)" 'dpo 6'
+    same "$(printf 'prompt,chosen,rejected\n(text),,\na,b,c\n' | loss_of --skip-bad-rows)" 'dpo 2'
     same "$(pairs 0 3 | loss_of --loss kto)" 'kto 6'
     refused 2 "line 1: field 'chosen' is missing" loss_of --loss dpo <<<'{"prompt":"a","completion":"b"}'
     refused 2 "kto needs a 'label'" loss_of --loss kto <<<'{"prompt":"a","completion":"b"}'

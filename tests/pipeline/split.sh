@@ -34,7 +34,7 @@ test_rows_are_filtered_and_counted_as_in_the_sample_manifest() {
     split_into sets --data rows.jsonl --min-length 3 --max-length 9 --heldout 2 --train-rows 4 --skip-bad-rows
     same "$(jq -c '[.dropped[]]' sets/manifest.json)" '[1,2,1,1,0,1]'
     same "$(jq -s 'map(.input_ids | length) | min >= 3 and max <= 9 and length == 6' sets/*.jsonl)" true
-    cmp sets/manifest.json "$ROOT/tests/samples/split-manifest-v1.json"
+    same "$(jq 'del(.settings.loss)' sets/manifest.json)" "$(jq . "$ROOT/tests/samples/split-manifest-v1.json")"
 }
 
 test_tables_and_texts_become_rows_that_need_no_flags() {

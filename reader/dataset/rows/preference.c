@@ -37,6 +37,8 @@ enum preference_form preference_form(const json_t *object, const struct row_rule
         json_object_get(members, "chosen") && json_object_get(members, "rejected");
     if (is_pair(members) && (has_both || json_object_get(members, "chosen_ids")))
         return FORM_PAIR;
+    if (has_both && !json_object_get(members, "label")) /* but empty */
+        return FORM_UNKNOWN;
     const bool has_answer = row_has_prompt(members) || json_object_get(members, "input_ids");
     if (!has_answer || !verdict_key(members, rules->takes_verdicts, &is_good))
         return FORM_PLAIN;

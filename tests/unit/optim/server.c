@@ -88,7 +88,7 @@ Test(serving, every_field_is_checked)
         MESSAGE(APPLY, .apply = NUMBER(1)),
         MESSAGE(EVALUATED, .evaluated = EVALUATION(.step = 1)),
         MESSAGE(EVALUATED, .evaluated = EVALUATION(.adapter = 1)),
-        SIGNAL(FLUSH, flush),
+        SIGNAL(CATALOGUE_REQUEST, catalogue_request),
     };
     for (size_t i = 0; i < COUNT_OF(requests); i++) {
         SUCCEEDS(bus_send(&client, requests[i]));
