@@ -91,6 +91,8 @@ static void print_adapter(const struct job *job, size_t index, FILE *out)
                 !loss_has_reference(loss) ? ""
                 : adapter->source         ? "; the reference is the adapter that it starts from"
                                           : "; the reference is the base model");
+    if (index && json_equal(adapter->exports, job->adapters[index - 1].exports))
+        return;
     for (size_t i = 0; i < json_array_size(adapter->exports); i++)
         print_export(json_array_get(adapter->exports, i), i ? "" : "served by", out);
 }

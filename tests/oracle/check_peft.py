@@ -101,7 +101,12 @@ def check_export(case: Path, work: Path) -> bool:
     saved = load_file(work / "exported" / "adapter_model.safetensors")
     assert peft.get_peft_model_state_dict(wrapped).keys() == saved.keys()
     ours = dump(case, case / "trained", work)
-    return judge(f"{case.name}: exported", ours, results_of(model, case), base)
+    holds = judge(f"{case.name}: exported", ours, results_of(model, case), base)
+
+    lazylora("export", *inputs, "--format", "peft", "--container", "pickle", "--out", work / "pickled")
+    model = ModuleModel(case / "model")
+    peft.PeftModel.from_pretrained(model.tree, work / "pickled")
+    return judge(f"{case.name}: pickled", ours, results_of(model, case), base) and holds
 
 
 def check_import(case: Path, work: Path, dtype: torch.dtype) -> bool:
