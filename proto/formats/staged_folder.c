@@ -8,17 +8,26 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-/* Gives a descriptor that holds the lock on the folder. */
+static bool has_lost_name(int folder, const char *path)
+{
+    struct stat held, named;
+    return fstat(folder, &held) != 0 || lstat(path, &named) != 0 || held.st_ino != named.st_ino;
+}
+
+/* Gives a descriptor that holds the lock on the folder. Until then, a rival may take the folder for
+   a leftover and remove it. */
 static int lock_folder(const char *path, int *lock)
 {
     TRY(folder_create(path));
     *lock = open(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (*lock < 0)
+    if (*lock < 0 && errno != ENOENT)
         return file_cannot_write(path);
-    if (flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    if ((flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) ||
+        has_lost_name(*lock, path))
         return REFUSE("another export, split or bundle is writing %s; wait for it, or choose "
                       "another --out",
                       path);

@@ -9,6 +9,7 @@
 #include <xxhash.h>
 
 enum { NAME, MODE, PURPOSE, LENGTH, CHAT_FORMAT, SKIPS, THINKING, FORMAT, ENCODING, COLUMNS };
+enum { LOSS = COLUMNS + 1, GROUPS };
 enum { VOCABULARY = 2080, HEADER_WORDS = 8 };
 
 #define CHOSEN(input, position, ...)        \
@@ -51,7 +52,7 @@ static int check_example(void *context, const struct example *example)
         REQUIRE((uint32_t)example->ids[i] < VOCABULARY &&
                 (example->labels[i] == LABEL_MASKED || (uint32_t)example->labels[i] < VOCABULARY));
     REQUIRE(!example->json.length || !memchr(example->json.data, '\n', example->json.length));
-    return STATUS_OK;
+    return example->rejected ? check_example(context, example->rejected) : STATUS_OK;
 }
 
 static void read_dataset(const struct parts *input, const char *name)
@@ -64,16 +65,21 @@ static void read_dataset(const struct parts *input, const char *name)
         .data_format = CHOSEN(input, FORMAT, "auto", "json", "csv", "tsv", "text"),
         .encoding = CHOSEN(input, ENCODING, NULL, "windows-1254", "gb18030", "utf-16le", "utf-8"),
         .columns = CHOSEN(input, COLUMNS, NULL, "prompt=in,completion=out", "text=prompt")};
+    json_auto_t *groups = json_object();
     struct data_request request = {.paths = {1, &name},
                                    .settings = &settings,
                                    .model_dir = CHOSEN(input, CHAT_FORMAT, "k3", "linear"),
                                    .purpose = (enum data_purpose)choice(input, PURPOSE, 3),
+                                   .loss = CHOSEN(input, LOSS, "auto", "sft", "dpo", "kto", "orpo"),
+                                   .group_by = CHOSEN(input, GROUPS, NULL, NULL, NULL, "id"),
+                                   .groups = groups,
                                    .vocabulary = VOCABULARY,
                                    .max_length = choice(input, LENGTH, 4) % 2 * 24,
                                    .max_tokens = choice(input, LENGTH, 4) / 2 * 60,
                                    .threads = 1};
     const size_t mode = choice(input, MODE, DATASET_WHOLE_ROWS + 2);
-    const struct dataset_reader reader = {(enum dataset_mode)mode, check_example, &request, false};
+    const struct dataset_reader reader = {(enum dataset_mode)mode, check_example,
+                                          .context = &request};
     struct dataset_counts counts;
     struct job_dataset facts = {0};
     accepted(mode <= DATASET_WHOLE_ROWS ? dataset_read(&request, &reader, &counts)

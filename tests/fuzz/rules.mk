@@ -18,7 +18,8 @@ $(BUILD)/replayers/$1: $(call objects,tests/fuzz/harness/replay.c) $$($1_INPUTS)
 	$$(LINK)
 endef
 $(foreach name,safetensors config tokenizer datasets,$(eval $(call fuzzer_rules,$(name),reader)))
-$(eval $(call fuzzer_rules,traces,tracer))
+$(foreach name,traces runs,$(eval $(call fuzzer_rules,$(name),tracer)))
+$(eval $(call fuzzer_rules,flags,pipelines))
 $(eval $(call fuzzer_rules,checkpoints,optim))
 # Not all of compute, whose kernels take minutes to compile for libFuzzer.
 $(eval $(call fuzzer_rules,messages,prefetch optim tracer renamed-reader, \

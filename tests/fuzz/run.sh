@@ -11,13 +11,15 @@ failed=0
 
 # The sources that each is aimed at.
 declare -A PARSERS=(
-    [safetensors]='^proto/safetensors|^reader/checkpoint/shard'
-    [config]='^reader/checkpoint/(config|names|headers|missing|layout|trunk)|^proto/shape'
+    [safetensors]='^proto/formats/safetensors|^reader/checkpoint/shard'
+    [config]='^reader/checkpoint/(config|names|headers|missing|layout|trunk)|^proto/model/(shape|config_section|families/)'
     [tokenizer]='^reader/tokenizer/'
-    [datasets]='^reader/(text|chat|dataset)/|^proto/tokens'
-    [traces]='^tracer/routing/(format|analysis)/'
-    [checkpoints]='^optim/(adapter/(config|file|index|keys)|store/checkpoint)|^proto/(job|adapter_spec)'
-    [messages]='^proto/bus|^prefetch/[ps]|^reader/serve/(batches|reads|request)|^optim/serve/server|^compute/peers/(batch|supply)|^tracer/.*/(server|event|recorder|run_log|position|spool)'
+    [datasets]='^reader/(text|chat|dataset)/|^proto/formats/tokens'
+    [flags]='^proto/cli/(config_|flag_set)|^proto/(model/expert_set|run/variant|util/(quantity|cursor))'
+    [traces]='^tracer/routing/(format|analysis)/|^tracer/report/(routing|passages)'
+    [runs]='^tracer/run/(status|results|journal|curve|scrub)|^tracer/report/(gather|verdicts)'
+    [checkpoints]='^optim/(adapter/(config|file|index|keys)|store/checkpoint)|^proto/(run/job|model/adapter_spec)'
+    [messages]='^proto/wire/bus|^prefetch/[ps]|^reader/serve/(batches|reads|request)|^optim/serve/server|^compute/peers/(intake|supply)|^tracer/.*/(server|event|recorder|run_log|position|spool)'
 )
 
 show_lines_reached() {

@@ -42,6 +42,14 @@ config_seeds() {
     for name in small kimi_linear odd; do
         seed "config/$name" <(jq -c . "tests/oracle/cases/$name/model/config.json")
     done
+    for shard in tests/families/*/model/model.safetensors; do
+        name=${shard%/model/*}
+        seed "config/${name##*/}" <(jq -c . "${shard%/*}/config.json") <(header_of "$shard")
+    done
+    for name in qwen3 qwen3_moe qwen3_next mixtral glm4_moe glm_moe_dsa deepseek_v32 kimi_k2; do
+        seed "config/$name" <(jq -cs --arg name $name 'map(.text_config // .) | add | .model_type = $name' \
+            tests/families/{qwen3_5_moe,olmoe,deepseek_v3}/model/config.json)
+    done
     lazylora trunk --model $ODD/model --out "$work/trunk" >/dev/null
     for shard in "$ODD"/model/*.safetensors; do header_of "$shard"; done | join_headers . >"$work/shard"
     seed config/model <(jq -c . $ODD/model/config.json) "$work/shard" \
@@ -82,15 +90,35 @@ datasets_seeds() {
     seed datasets/columns <(text 3000000011) <(text 'in\tout\n\xfe\xf0\tb\n')
     seed datasets/cells <(text 2000000000) <(text 'input_ids,labels\n"[1, 2]","[-100, 2]"\n')
     seed datasets/text <(text 0211000000) <(text 'One, two.\n\nThree 四 five.\n')
-    seed datasets/tokens <(text 40) tests/samples/tokens-v1.bin
+    for number in 1 2; do seed "datasets/tokens-$number" <(text 40) "tests/samples/tokens-v$number.bin"; done
+}
+
+flags_seeds() {
+    seed flags/by-hand <(text 0) $SEEDS/flags.yaml
+    seed flags/written <(text 0) <(sed 's|^model: .*|model: .|' tests/samples/config-v1.yaml)
+    seed flags/experts <(text 1) <(text 'some=1:0,7+2-4:1-3')
+}
+
+runs_seeds() {
+    local run=$work/paired
+    lazylora train --model tests/families/granitemoe/model --{,eval-}data=tests/power/pairs.jsonl --allow-overlap \
+        --eval-every 1 --steps 2 --rank 1 --run "$run" &>/dev/null
+    seed runs/paired <(jq -c . "$run/run.json") "$run"/{status.json,metrics.jsonl,eval.jsonl,best/best.json} \
+        <(head -n 2 "$run/logs/gradients.jsonl") <(tail -n 3 "$run/logs/timeline.jsonl") \
+        <(text '{"kind": "warning", "text": "a", "time": 1}\n') <(text 'it broke\n') tests/samples/evaluation-v1.json
+    seed runs/released <(jq -c . $RUN/run.json) /dev/null $RUN/metrics.jsonl
 }
 
 traces_seeds() {
-    local files=("$TRACE/trace.bin" "$TRACE/trace.json")
+    local number files=("$TRACE/trace.bin" "$TRACE/trace.json")
     jq -c '.ids = [1, 2, 3, 1, 2, 3] | .sequence_lengths = [2, 4] | .token_norms["3"][1] = 900
         | .text = "a cat"' $TRACE/trace.json >"$work/manifest"
     seed traces/one <(text 000) "${files[@]}"
     seed traces/two <(text 001) $TRACE/trace.bin "$work/manifest" /dev/null "${files[@]}"
+    for number in 0 1 2; do
+        seed "traces/corpus-$number" <(text "000$number$((number * 3 % 4))") "$TRACE"-corpus/trace.{bin,json} /dev/null \
+            "$TRACE"-corpus/{trace.{bin,json},tokens.safetensors}
+    done
     seed traces/copy <(text 101) "${files[@]}" $TRACE/SHA256SUMS
     seed traces/scrub <(text 101) $TRACE/trace.bin <(sed 's/0.003/NaN/' "$work/manifest")
     seed traces/requests <(text 210) <(for number in 1 4 1 5 2 0 2 9 1 4 1 5 1 2 1 3 2 0 2 9 2 7 2 8; do
@@ -133,11 +161,13 @@ dictionary() {
     grep -rhoE --include='*.c' '"[][A-Za-z0-9_.|<>=/-]{2,40}"' "${@:2}" | sort -u >"$out/$1.dictionary"
 }
 
-for fuzzer in safetensors config tokenizer datasets traces checkpoints messages; do "${fuzzer}_seeds"; done
-dictionary safetensors proto/{safetensors,dtype}.c reader/checkpoint/shard.c
-dictionary config reader/checkpoint proto/{dtype,tensors}.c
+for fuzzer in safetensors config tokenizer datasets flags traces runs checkpoints messages; do "${fuzzer}_seeds"; done
+dictionary safetensors proto/{formats/safetensors,model/dtype}.c reader/checkpoint/shard.c
+dictionary config reader/checkpoint proto/model
 dictionary tokenizer reader/{tokenizer,chat}
 dictionary datasets reader/{text,chat,dataset}
+sed -n 's/^FLAG([A-Z_]*, \([a-z_]*\),.*/"\\x0a\1: "/p' proto/run/settings.def >"$out/flags.dictionary"
+dictionary runs tracer/{run,report}
 dictionary traces tracer/routing/{format,analysis}
-dictionary checkpoints optim/adapter proto/{dtype,tensors,job,adapter_spec}.c
+dictionary checkpoints optim/adapter proto/{model/{dtype,tensors,adapter_spec},run/job}.c
 dictionary messages tracer/live

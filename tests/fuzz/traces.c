@@ -1,17 +1,18 @@
 /* Parts: the choices below; trace.bin, trace.json and SHA256SUMS; then perhaps a second trace's two
-   files. Or the choices, and a list of requests to convert. */
+   files; then the first's tokens.safetensors. Or the choices, and a list of requests to convert. */
 #include "proto/util/files.h"
 #include "proto/util/folders.h"
 #include "tests/fuzz/harness/harness.h"
 #include "tracer/bundle/trace_copy.h"
-#include "tracer/routing/analysis/print.h"
+#include "tracer/report/routing.h"
+#include "tracer/routing/analysis/listing.h"
 #include "tracer/routing/analysis/study.h"
 #include "tracer/routing/analysis/summary.h"
 #include "tracer/routing/format/convert.h"
 
-enum { ACTION, PREFIX, PAIRED, TOP_K = PREFIX, PASSES = PAIRED };
+enum { ACTION, PREFIX, PAIRED, OUTPUT, PART, TOP_K = PREFIX, PASSES = PAIRED };
 enum { ANALYZE, COPY, CONVERT, ACTIONS };
-enum { RECORDS = 1, MANIFEST, SUMS, OTHER_RECORDS, OTHER_MANIFEST };
+enum { RECORDS = 1, MANIFEST, SUMS, OTHER_RECORDS, OTHER_MANIFEST, TOKENS };
 
 /* The statistics take time in proportion to the experts, and hold no surprise in large numbers. */
 enum { ANALYSED_EXPERTS = 1024 };
@@ -29,16 +30,37 @@ static bool is_sound(const char *folder, size_t *experts)
     return sound;
 }
 
+static void list(const json_t *folders, const struct analysis_options *options)
+{
+    bool layers[LAYER_LIMIT];
+    memset(layers, true, sizeof layers);
+    AUTO_STUDY struct study study = {0};
+    if (accepted(study_open(folders, options, STUDY_OPENED, &study)) &&
+        accepted(list_tokens(&study, layers, STYLE_CSV)))
+        accepted(list_expert_tokens(&study, layers, options->top, STYLE_CSV));
+}
+
 static void analyze(const struct parts *input)
 {
     size_t experts = 0;
     if (!is_sound("traces/a", &experts) || experts > ANALYSED_EXPERTS)
         return;
-    const struct analysis_options options = {choice(input, PREFIX, 4), 2, 3,
-                                             choice(input, PAIRED, 2), .top = 2};
-    json_auto_t *folders = json_array(), *study = NULL;
+    static const char *const PARTS[] = {"all", "prompt", "answer", "each"};
+    const struct analysis_options options = analysis_options_from(
+        &(struct analysis_flags){.part = PARTS[choice(input, PART, COUNT_OF(PARTS))],
+                                 .prefix = choice(input, PREFIX, 4),
+                                 .top = 2,
+                                 .massive = 2,
+                                 .overload = 3,
+                                 .paired = choice(input, PAIRED, 2)});
+    const size_t output = choice(input, OUTPUT, 3);
+    json_auto_t *folders = json_array(), *page = json_object(), *study = NULL;
     MUST(trace_find("traces", folders));
-    if (!accepted(study_traces(folders, &options, &study)))
+    if (output == 1)
+        list(folders, &options);
+    else if (output == 2)
+        accepted(report_add_study(folders, &options, page));
+    if (output || !accepted(study_traces(folders, &options, &study)))
         return;
     print_markdown(study, NULL);
     print_summary(study);
@@ -68,6 +90,7 @@ void fuzz(const struct parts *input)
     MUST(folder_create("traces/b"));
     put_file("traces/a/" RECORDS_FILE, input->at[RECORDS]);
     put_file("traces/a/" MANIFEST_FILE, input->at[MANIFEST]);
+    put_file("traces/a/tokens.safetensors", input->at[TOKENS]);
     put_file("traces/a/SHA256SUMS", input->at[SUMS]);
     put_file("traces/b/" RECORDS_FILE, input->at[OTHER_RECORDS]);
     put_file("traces/b/" MANIFEST_FILE, input->at[OTHER_MANIFEST]);

@@ -6,12 +6,6 @@ source "$ROOT/tests/faults.sh"
 
 TRAIN=(lazylora train --model model --data "$CASES/small/data.jsonl" --run run --rank 2 --threads 1)
 
-# Every third fault of the campaign.
-test_the_short_campaign() {
-    "$ROOT/tests/campaign.sh" 0 37 3 | tee results
-    (($(grep -c 'struck, same$' results) >= 9))
-}
-
 test_memory_descriptors_and_disk_use_stay_flat() { "$ROOT/tests/soak.sh" 150; }
 
 # bytes_from LINE: what the timeline's layers have read, from that line on.

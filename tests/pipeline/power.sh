@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# A sample of the power cuts in tests/power/.
+# A sample of the power cuts and of the fault campaign in tests/power/.
 source "$(dirname "$0")/../harness.sh"
 
 cut() { python3 "$ROOT/tests/power/cut.py" "$BUILD" "$@"; }
@@ -19,8 +19,14 @@ test_some_cuts_under_the_others() {
 test_the_simulator_notices_a_missing_sync() {
     need_strace
     cut dump --each-sync >found
-    grep -q 'sync of new/N: new/dump is there, but not whole' found
+    grep -q 'sync of new/#\*: new/dump is there, but not whole' found
     grep -q 'sync of new: the job had ended, but its results are not all there' found
+}
+
+test_two_seeds_of_the_campaign_for_each_job() {
+    need_strace
+    python3 "$ROOT/tests/power/campaign.py" "$BUILD" 0 39 | tee results
+    grep -Eq ': [1-9][0-9]{2} faults struck, 0 seeds failed' results
 }
 
 run_tests

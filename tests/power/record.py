@@ -1,9 +1,7 @@
-"""Runs a command under strace, and gives what all its processes did to the files under one folder."""
+"""What all the processes of a command did to the files under one folder, from the log of strace."""
 
 import os
 import re
-import subprocess
-import tempfile
 from collections import namedtuple
 
 CALLS = (
@@ -78,20 +76,22 @@ class Listener:
             self.add(began, "mkdir" if call[0] == "m" else "remove", self.paths(process, arguments)[0])
 
 
-def record(command, root, environment):
+def watching(log):
+    """The words that go before a command, so that its calls are written to `log`."""
+    words = ["strace", "-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s", str(1 << 26), "-o", str(log)]
+    words += ["-e", "inject=copy_file_range:error=ENOSYS"]  # so that cp shows its data
+    return [*words, "-e", f"trace={CALLS}", "-e", "signal=none"]
+
+
+def events_of(log, root):
     listener, unfinished = Listener(root), {}
-    with tempfile.NamedTemporaryFile("r") as log:
-        watch = ["strace", "-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s", str(1 << 26), "-o", log.name]
-        watch += ["-e", "inject=copy_file_range:error=ENOSYS"]  # so that cp shows its data
-        done = subprocess.run([*watch, "-e", f"trace={CALLS}", "-e", "signal=none", *command], cwd=root, env=environment, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
-        for line in log:
-            process, text = line.rstrip("\n").split(None, 1)
-            if text.endswith("<unfinished ...>"):
-                unfinished[process] = text.removesuffix(" <unfinished ...>"), len(listener.events)
-            elif text.startswith("<..."):
-                start, began = unfinished.pop(process)
-                listener.hear(process, start + text.partition("resumed>")[2], began)
-            else:
-                listener.hear(process, text, len(listener.events))
+    for line in log.read_text().splitlines():
+        process, text = line.split(None, 1)
+        if text.endswith("<unfinished ...>"):
+            unfinished[process] = text.removesuffix(" <unfinished ...>"), len(listener.events)
+        elif text.startswith("<..."):
+            start, began = unfinished.pop(process)
+            listener.hear(process, start + text.partition("resumed>")[2], began)
+        else:
+            listener.hear(process, text, len(listener.events))
     return listener.events

@@ -2,7 +2,9 @@
      FAULT_FILES    the pattern, as for fnmatch()
      FAULT_AFTER    how many writes, syncs and renames of one process pass
      FAULT_KIND     "full": half is written and the disk stays full for every process;
-                    "kill": half is written and the process is killed
+                    "kill": half is written and the process is killed;
+                    "pause": half is written, and the rest once the witness has content;
+                    "clock": the calendar jumps by FAULT_SECONDS for every process
      FAULT_WITNESS  a file that is made when it strikes */
 #include <errno.h>
 #include <fcntl.h>
@@ -16,6 +18,7 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <time.h>
 #include <unistd.h>
 
 static const char *variable(const char *name)
@@ -24,9 +27,14 @@ static const char *variable(const char *name)
     return value ? value : "";
 }
 
-static bool fills_disk(void)
+static bool kind_is(const char *kind)
 {
-    return strcmp(variable("FAULT_KIND"), "full") == 0;
+    return strcmp(variable("FAULT_KIND"), kind) == 0;
+}
+
+static bool has_struck(void)
+{
+    return access(variable("FAULT_WITNESS"), F_OK) == 0;
 }
 
 static bool is_due(const char *path)
@@ -43,37 +51,57 @@ static bool is_due_for(int fd)
     return readlink(link, path, sizeof path - 1) > 0 && is_due(path);
 }
 
-static int strike(void)
+/* Whether the call fails. */
+static bool strike(void)
 {
-    mknod(variable("FAULT_WITNESS"), S_IFREG | 0600, 0);
-    if (!fills_disk())
+    const char *witness = variable("FAULT_WITNESS");
+    struct stat facts;
+    const bool is_first = mknod(witness, S_IFREG | 0600, 0) == 0;
+    if (kind_is("kill"))
         raise(SIGKILL);
+    while (kind_is("pause") && is_first && stat(witness, &facts) == 0 && facts.st_size == 0)
+        usleep(2000);
     errno = ENOSPC;
-    return -1;
+    return kind_is("full");
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name)
 ssize_t pwrite(int fd, const void *data, size_t bytes, off_t offset)
 {
-    if (fills_disk() && access(variable("FAULT_WITNESS"), F_OK) == 0)
-        return strike();
-    const bool due = is_due_for(fd);
-    const ssize_t put = syscall(SYS_pwrite64, fd, data, due ? bytes / 2 : bytes, offset);
-    return due ? strike() : put;
+    if (kind_is("full") && has_struck() && strike())
+        return -1;
+    if (is_due_for(fd) && (syscall(SYS_pwrite64, fd, data, bytes / 2, offset) < 0 || strike()))
+        return -1;
+    return syscall(SYS_pwrite64, fd, data, bytes, offset);
 }
 
 int fsync(int fd)
 {
-    return is_due_for(fd) ? strike() : (int)syscall(SYS_fsync, fd);
+    return is_due_for(fd) && strike() ? -1 : (int)syscall(SYS_fsync, fd);
 }
 
 int fdatasync(int fd)
 {
-    return is_due_for(fd) ? strike() : (int)syscall(SYS_fdatasync, fd);
+    return is_due_for(fd) && strike() ? -1 : (int)syscall(SYS_fdatasync, fd);
 }
 
 int rename(const char *from, const char *to)
 {
-    return is_due(to) ? strike() : renameat(AT_FDCWD, from, AT_FDCWD, to);
+    return is_due(to) && strike() ? -1 : renameat(AT_FDCWD, from, AT_FDCWD, to);
+}
+
+int clock_gettime(clockid_t clock, struct timespec *now)
+{
+    const bool has_jumped = clock == CLOCK_REALTIME && kind_is("clock") && has_struck();
+    const int result = (int)syscall(SYS_clock_gettime, clock, now);
+    now->tv_sec += has_jumped ? strtol(variable("FAULT_SECONDS"), NULL, 10) : 0;
+    return result;
+}
+
+time_t time(time_t *copy)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return copy ? *copy = now.tv_sec : now.tv_sec;
 }
 // NOLINTEND(readability-inconsistent-declaration-parameter-name)
