@@ -30,17 +30,21 @@ int ending_heed_stop(struct engine *engine, size_t step)
 }
 
 /* An extension raises the rate, so the count begins again there. */
-static bool has_stalled(const struct job *job, size_t adapter, size_t steps_done)
+static int check_stalled(const struct job *job, size_t adapter, size_t steps_done,
+                         bool *has_stalled)
 {
     AUTO_FREE char *home = job_adapter_home(job, adapter), *path = run_path(home, RUN_BEST_RECORD);
     json_auto_t *best = NULL;
-    if (file_load_json(path, &best) != STATUS_OK)
-        return false;
+    *has_stalled = false;
+    if (!file_exists(path))
+        return STATUS_OK;
+    TRY(file_load_json(path, &best));
     const struct size_list extended = job->extended_at;
     const size_t every = job_measures_every(job),
                  since = size_max(field_size(best, "step"),
                                   extended.count ? extended.at[extended.count - 1] : 0);
-    return steps_done / every >= since / every + job->settings.patience;
+    *has_stalled = steps_done / every >= since / every + job->settings.patience;
+    return STATUS_OK;
 }
 
 int ending_check_patience(struct engine *engine, size_t steps_done, bool *has_run_out)
@@ -48,7 +52,8 @@ int ending_check_patience(struct engine *engine, size_t steps_done, bool *has_ru
     const struct job *job = engine->job;
     *has_run_out = job->settings.patience > 0;
     for (size_t i = 0; *has_run_out && i < job->adapter_count; i++)
-        *has_run_out = steps_done >= job->adapters[i].steps || has_stalled(job, i, steps_done);
+        if (steps_done < job->adapters[i].steps)
+            TRY(check_stalled(job, i, steps_done, has_run_out));
     TRY(follow_first_rank((struct subject){"patience", steps_done}, has_run_out));
     AUTO_FREE char *path = run_path(job->folder, RUN_STALLED);
     return *has_run_out ? file_publish(path, "", 0) : STATUS_OK;

@@ -4,14 +4,22 @@
 
 #define CLIP_EPSILON 1e-6
 
+size_t scheduled_steps(const struct hyperparameters *hyper, size_t step)
+{
+    size_t steps = hyper->steps;
+    for (size_t i = hyper->earlier_steps.count; i-- > 0 && step <= hyper->extended_at.at[i];)
+        steps = hyper->earlier_steps.at[i];
+    return steps;
+}
+
 double learning_rate(const struct hyperparameters *hyper, size_t step)
 {
-    if (step > hyper->steps) /* a variant that has ended stands still while the others go on */
+    const size_t steps = scheduled_steps(hyper, step);
+    if (step > steps) /* a variant that has ended stands still while the others go on */
         return 0;
     if (step <= hyper->warmup)
         return hyper->peak_lr * (double)step / (double)hyper->warmup;
-    const double progress =
-        (double)(step - hyper->warmup) / (double)(hyper->steps - hyper->warmup + 1);
+    const double progress = (double)(step - hyper->warmup) / (double)(steps - hyper->warmup + 1);
     return hyper->peak_lr * 0.5 * (1 + cos(M_PI * progress));
 }
 

@@ -1,5 +1,7 @@
 #include "optim/rules/pace.h"
 
+#include "proto/util/alloc.h"
+
 #include <math.h>
 
 /* Where the search begins: about right for small models at rank 16 and a scale of 2. */
@@ -26,7 +28,7 @@ static double decay_at(const struct hyperparameters *hyper, size_t step)
         return 0;
     if (step == 1)
         return 1;
-    const double steps = (double)hyper->steps;
+    const double steps = (double)size_max(step, scheduled_steps(hyper, step));
     return sqrt(fmin(1, USUAL_STEPS / steps)) *
            (1 - (1 - LAST_SHARE) * (double)(step - 1) / (steps - 1));
 }

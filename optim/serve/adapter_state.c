@@ -15,6 +15,16 @@ const struct update_rule *update_rule_of(const struct job *job)
     return layout_measures_steps(&job->layout) ? &ORTHOGONAL : &ADAMW;
 }
 
+static struct size_list earlier_steps_of(const struct job *job, size_t adapter)
+{
+    const size_t count =
+        size_min(job->extended_at.count, job->earlier_steps.count / job->adapter_count);
+    AUTO_FREE size_t *steps = allocate(count, sizeof *steps);
+    for (size_t i = 0; i < count; i++)
+        steps[i] = job->earlier_steps.at[i * job->adapter_count + adapter];
+    return intern_sizes(steps, count);
+}
+
 void adapter_state_init(struct adapter_state *state, const struct job *job, size_t index,
                         const struct update_rule *rule)
 {
@@ -34,6 +44,8 @@ void adapter_state_init(struct adapter_state *state, const struct job *job, size
         .clip = record->clip,
         .warmup = record->warmup,
         .steps = record->steps,
+        .extended_at = job->extended_at,
+        .earlier_steps = earlier_steps_of(job, index),
     };
     state->name = job->adapters[index].name;
     state->home = job_adapter_home(job, index);

@@ -36,6 +36,7 @@ struct settings extension_settle(struct job *draft)
     const struct settings *now = &draft->settings;
     struct settings extended = run->settings;
     draft->extended_at = run->extended_at;
+    draft->earlier_steps = run->earlier_steps;
     draft->earlier_epochs = run->earlier_epochs;
     AUTO_FREE char *stalled = run_path(now->run, RUN_STALLED);
     draft->extends = file_exists(stalled) && (!now->patience || now->patience > extended.patience);
@@ -43,6 +44,8 @@ struct settings extension_settle(struct job *draft)
         return extended;
     draft->extends = true;
     draft->extended_at = with_one_more(run->extended_at, checkpoints_newest(now->run));
+    for (size_t i = 0; i < run->adapter_count; i++)
+        draft->earlier_steps = with_one_more(draft->earlier_steps, run->adapters[i].steps);
     if (!extended.steps)
         draft->earlier_epochs = with_one_more(run->earlier_epochs, size_max(1, extended.epochs));
     extended.steps = now->steps;

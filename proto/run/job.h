@@ -29,6 +29,7 @@
     IF_SET(size_t, measure_every)         /* in place of --eval-every */ \
     /* Of a run that has been extended. */ \
     ALWAYS(struct size_list, extended_at)    /* the steps that were done each time */ \
+    ALWAYS(struct size_list, earlier_steps)  /* [extensions, adapters]: where each was to end */ \
     ALWAYS(struct size_list, earlier_epochs) /* each --epochs that it has had */ \
     IF_SET(bool, keeps_work)              /* not a run, but its scratch outlives a stop */ \
     /* Only in a draft. */ \

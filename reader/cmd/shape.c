@@ -35,13 +35,23 @@ static int shape_from_config(struct text_list folders, struct shape *shape)
     return problems_status(&problems);
 }
 
+static bool has_every_shard(const struct checkpoint *checkpoint)
+{
+    for (size_t i = 0; i < checkpoint->shard_count; i++)
+        if (!checkpoint->shards[i].disks)
+            return false;
+    return checkpoint->shard_count > 0;
+}
+
 static int print_shape(const struct shape_flags *settings)
 {
     AUTO_CHECKPOINT struct checkpoint checkpoint = {0};
     const struct checkpoint_source source = {.folders = settings->model};
-    if (settings->check)
-        TRY(checkpoint_open(source, &checkpoint));
-    else if (checkpoint_open(source, &checkpoint) != STATUS_OK)
+    const int status = checkpoint_open(source, &checkpoint);
+    /* Or a failed read would pass for absent weights, and any adapter for this model's. */
+    if (status != STATUS_OK && (settings->check || has_every_shard(&checkpoint)))
+        return status;
+    if (status != STATUS_OK)
         TRY(shape_from_config(settings->model, &checkpoint.shape));
     json_auto_t *shape = shape_to_json(&checkpoint.shape);
     if (checkpoint.fingerprint)

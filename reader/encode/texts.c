@@ -105,7 +105,12 @@ int texts_write(const struct job *job, json_t *groups)
     struct texts self = {.job = job};
     TRY(token_file_open(source, &self.data));
     /* Rows of ids need no tokenizer, and any other row has already proved it. */
-    if (tokenizer_open(job->model.tokenizer_folder, &self.tokenizer) != STATUS_OK)
+    const int opened = tokenizer_open(job->model.tokenizer_folder, &self.tokenizer);
+    if (opened == STATUS_FAILED) { /* by the disk */
+        token_file_close(&self.data);
+        return opened;
+    }
+    if (opened != STATUS_OK)
         self.tokenizer = NULL;
     self.out = fopen(path, "we");
     int status = self.out ? write_lines(&self, groups) : STATUS_OK;

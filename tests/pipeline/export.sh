@@ -62,6 +62,13 @@ test_an_adapter_needs_only_the_config_and_a_merge_the_whole_model() {
     refused 2 'nowhere/config.json' lazylora export "${flags[@]:0:2}" --model nowhere --format peft --out x
 }
 
+test_a_failed_read_does_not_pass_for_absent_weights() {
+    use_optimised_build
+    FAULT_FILES='*/model/*' FAULT_AFTER=0 FAULT_WITNESS=$PWD/struck LD_PRELOAD=$BUILD/tools/faulty_read \
+        refused 2 'config.json at byte 0: Input/output error' lazylora export --format peft --out out \
+        --adapter "$CASES/kimi_linear/trained" --model "$CASES/kimi_linear/model"
+}
+
 test_a_merge_into_mxfp4_experts_is_refused() {
     refused 2 'quantized.*--targets portable' export_case small merged
     [[ ! -e out ]]

@@ -108,8 +108,8 @@ test_each_loss_learns_and_eval_agrees_with_the_run() {
     done
     holds dpo/eval.jsonl 'first | (.loss - (2 | log) | fabs) < 1e-12 and .reward_accuracy == 0.5'
     same "$(cd dpo/checkpoints && echo *)" 'step-000000 step-000004 step-000005'
-    lazylora status dpo >status
-    grep -Eq 'held out: rewards [-+][0-9.]+ chosen, -[0-9.]+ rejected, margin \+[0-9.]+, 100.0% ranked rightly' status
+    lazylora status dpo >shown
+    grep -Eq 'held out: rewards [-+][0-9.]+ chosen, -[0-9.]+ rejected, margin \+[0-9.]+, 100.0% ranked rightly' shown
     lazylora report dpo && grep -q '"reward_margin":\[0' dpo/report.html
 }
 

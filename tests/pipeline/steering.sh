@@ -90,6 +90,12 @@ test_an_extended_run_takes_the_longer_runs_rates_and_keeps_its_warm_up() {
     "${train[@]}" --steps 10 --lr 0.001 --run run
     holds run/metrics.jsonl 'def rate($steps): 0.0005 * (1 + (3.141592653589793 * (.step - 1) / $steps | cos));
         length == 10 and all(.lr / rate(if .step > 6 then 10 else 6 end) - 1 | fabs < 1e-9)'
+    cp -r run/adapter ten
+    "${train[@]}" --steps 6 --lr 0.001 --run redone
+    rm -r redone/checkpoints/step-000006
+    cp -r redone/checkpoints/step-000005 redone/checkpoints/step-000006 # not that step's
+    lazylora resume redone --steps 10 2>&1 | grep 'goes back to step 5'
+    diff -r ten redone/adapter
     rm -r run/checkpoints
     refused 2 'no checkpoint left' lazylora resume run --steps 11
     [[ -e run/finished ]]

@@ -42,19 +42,23 @@ class Trial:
         self.root, self.calls = self.work / "disk", self.work / "calls"
         self.environment = os.environ | {"PATH": f"{self.build}/bin:{os.environ['PATH']}", "XDG_STATE_HOME": f"{self.root}/state", "XDG_RUNTIME_DIR": str(self.work)}
         self.environment |= {"DBUS_SYSTEM_BUS_ADDRESS": "unix:path=/nonexistent", "DBUS_SESSION_BUS_ADDRESS": "unix:path=/nonexistent"}
+        self.versions = set()  # of the outputs, all that an undisturbed job ever shows
         write_tree(self.root, dict([USERS_FILE]))
         if job.before:
-            assert self.run(job.before).returncode == 0
+            self.record(job.before)
         self.start = read_tree(self.root)
         self.command = [*job.command, *(self.little_memory() if job.slow_layers else [])]
-        done = self.run([*self.command, *(SLOW_LAYERS if job.slow_layers and is_slowed else [])], watching(self.calls))
-        assert done.returncode == 0, done.stderr
-        self.events, self.last_files = events_of(self.calls, self.root), self.files()
+        self.record([*self.command, *(SLOW_LAYERS if job.slow_layers and is_slowed else [])])
         self.expected = self.outcome(self.last_files)
         assert self.expected[0], "the job has none of its outputs"
-        self.versions, disk = set(), None
+
+    def record(self, command):
+        self.start, disk = read_tree(self.root), None
+        done = self.run(command, watching(self.calls))
+        assert done.returncode == 0, done.stderr
+        self.events, self.last_files = events_of(self.calls, self.root), self.files()
         for _, disk in self.cuts():
-            self.versions |= set(matching(files_of(disk.after_cut("everything", None)), job.outputs).items())
+            self.versions |= set(matching(files_of(disk.after_cut("everything", None)), self.job.outputs).items())
         assert files_of(disk.after_cut("everything", None)) == self.last_files, "the record does not add up to the real files"
 
     def run(self, command, before=()):

@@ -17,7 +17,8 @@ static size_t value_bytes(ProtobufCType type)
 static void change_value(ProtobufCType type, void *value, uint64_t *random)
 {
     if (type == PROTOBUF_C_TYPE_MESSAGE) {
-        change(*(ProtobufCMessage **)value, random);
+        if (*(ProtobufCMessage **)value)
+            change(*(ProtobufCMessage **)value, random);
     } else if (type == PROTOBUF_C_TYPE_DOUBLE) {
         *(double *)value = ODD_REALS[pick(random, COUNT_OF(ODD_REALS))];
     } else if (type != PROTOBUF_C_TYPE_STRING) {
