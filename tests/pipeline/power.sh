@@ -25,7 +25,7 @@ test_the_simulator_notices_a_missing_sync() {
 
 test_two_seeds_of_the_campaign_for_each_job() {
     need_strace
-    python3 "$ROOT/tests/power/campaign.py" "$BUILD" 0 39 | tee results
+    python3 "$ROOT/tests/power/campaign.py" "$BUILD" 0 43 | tee results
     grep -Eq ': [1-9][0-9]{2} faults struck, 0 seeds failed' results
 }
 

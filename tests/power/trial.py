@@ -11,6 +11,7 @@ from record import events_of, watching
 
 USERS_FILE = "notes.txt", b"mine\n"
 FIGURES = "step", "loss", "grad_norm", "lr", "tokens"
+ANSWERS = rb'"loss": ?[\d.]+|"ids": ?\[[^]]*]|"spellings"'
 RECORDS = r"/failures\.log$|/evaluations/[^/]*\.json$"  # of which a disturbed job rightly has more
 SLOW_LAYERS = ["--reader", "lazylora-mock-reader --delay 1.1", "--read-depth", 64]
 
@@ -50,7 +51,7 @@ class Trial:
         self.command = [*job.command, *(self.little_memory() if job.slow_layers else [])]
         self.record([*self.command, *(SLOW_LAYERS if job.slow_layers and is_slowed else [])])
         self.expected = self.outcome(self.last_files)
-        assert self.expected[0], "the job has none of its outputs"
+        assert self.expected[0] and (self.expected[2] or not job.answers), "the job lacks its outputs"
 
     def record(self, command):
         self.start, disk = read_tree(self.root), None
@@ -77,7 +78,8 @@ class Trial:
     def outcome(self, files):
         logs = matching(files, self.job.logs)
         figures = {path: [[line.get(key) for key in FIGURES] for line in lines_of(content)] for path, content in logs.items()}
-        return matching(files, self.job.outputs), {path: lines for path, lines in figures.items() if lines}
+        answers = {found for content in matching(files, self.job.answers).values() for found in re.findall(ANSWERS, content)}
+        return matching(files, self.job.outputs), {path: lines for path, lines in figures.items() if lines}, answers
 
     def cuts(self, without=None):
         disk = Disk(self.start)
