@@ -37,7 +37,9 @@ int history_remove(const char *run, size_t step)
        refuse even that, and must not keep us from making room. */
     AUTO_FREE char *path = run_checkpoint_path(run, step);
     AUTO_FREE char *partial_path = history_partial_path(run, step);
-    return folder_remove(rename(path, partial_path) == 0 ? partial_path : path);
+    AUTO_FREE char *folder = run_path(run, RUN_CHECKPOINTS);
+    TRY(folder_remove(rename(path, partial_path) == 0 ? partial_path : path));
+    return folder_sync(folder); /* or a finished run might keep its remains */
 }
 
 int history_prune(const char *run, size_t newest, size_t save_every, size_t keep, bool keeps_start)

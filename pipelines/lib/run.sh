@@ -24,6 +24,7 @@ open_draft() {
 }
 
 commit_draft() {
+    sync "$folder" # only beside the lock does an empty data/ pass for a run's
     make_folder "$folder/data"
     in_foreground lazylora-commit "$folder/draft"
     new_lock='' made=()
