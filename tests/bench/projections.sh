@@ -3,7 +3,7 @@
 # usage: tests/bench/projections.sh BUILD_DIR CONFIG...
 set -euo pipefail
 PATH=$(realpath "$1")/bin:$PATH
-LAPTOP=(--gflops 300 --threads 4 --memory 6G --max-read-rate 2G --free-space 117G)
+LAPTOP=(--gflops 300 --threads 4 --memory 6G --disk-rate 2G --free-space 117G --hold-out 0)
 folder=$(mktemp -d -p /var/tmp)
 trap 'rm -rf "$folder"' EXIT
 

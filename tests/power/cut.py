@@ -17,6 +17,8 @@ from disk import FATES, write_tree
 from jobs import JOBS
 from trial import Trial, files_of, kind_of, lines_of, matching
 
+CURVES = "**/logs/*.jsonl", "**/tensorboard/**/*"
+
 
 def layers_lost(trial, index, files, restarted):
     """Of those that took long enough to be synced, and were done before the cut."""
@@ -31,7 +33,7 @@ def fault_of(trial, index, tree):
     files = files_of(tree)
     if fault := trial.fault_at_any_time(files):
         return fault
-    if index == len(trial.events) and (not trial.is_whole(files) or trial.outcome(files) != trial.expected):
+    if index == len(trial.events) and (trial.outcome(files) != trial.expected or matching(files, CURVES) != matching(trial.last_files, CURVES)):
         return "the job had ended, but its results are not all there"
     write_tree(trial.root, tree)
     restarted = time.time()

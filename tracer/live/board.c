@@ -128,6 +128,7 @@ static int begin_file(struct board *board, const char *folder)
     board->fd = open(board->path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (board->fd < 0)
         return file_cannot_write(board->path);
+    TRY(folder_sync(folder));
 
     Board__Event start = version;
     Board__Session session = BOARD__SESSION__INIT;
@@ -170,6 +171,11 @@ int board_rewrite(struct board *board, const struct job *job, size_t adapter)
     copy.journal = RUN_HELD_OUT;
     TRY(journal_visit(job->folder, RUN_HELD_OUT, copy_line, &copy));
     return copy.status;
+}
+
+int board_sync(const struct board *board)
+{
+    return board->path && fdatasync(board->fd) != 0 ? file_cannot_write(board->path) : STATUS_OK;
 }
 
 void board_close(struct board *board)

@@ -15,4 +15,5 @@ struct board {
 int board_rewrite(struct board *board, const struct job *job, size_t adapter);
 /* A line of RUN_METRICS or RUN_HELD_OUT. */
 int board_add(struct board *board, enum run_part journal, json_t *line);
+int board_sync(const struct board *board);
 void board_close(struct board *board);

@@ -162,6 +162,16 @@ int run_log_sync(struct run_log *log)
     return journal_sync(&log->evaluations);
 }
 
+int run_log_finish(struct run_log *log)
+{
+    for (size_t i = 0; i < COUNT_OF(log->boards); i++)
+        TRY(board_sync(&log->boards[i]));
+    TRY(journal_sync(&log->gradients));
+    TRY(journal_sync(&log->timeline));
+    TRY(journal_sync(&log->notices));
+    return run_log_sync(log);
+}
+
 void run_log_close(struct run_log *log)
 {
     for (size_t i = 0; i < COUNT_OF(log->metrics); i++) {

@@ -17,4 +17,6 @@ int run_log_open(struct run_log *log, const struct job *job);
 int run_log_take(struct run_log *log, const event_t *event, uint64_t peak_memory_bytes);
 /* Makes metrics and held-out losses durable. */
 int run_log_sync(struct run_log *log);
+/* And all else, since no later start mends the logs of a finished run. */
+int run_log_finish(struct run_log *log);
 void run_log_close(struct run_log *log);

@@ -116,7 +116,7 @@ static int flush(struct tracer *tracer)
 static int finish(struct tracer *tracer)
 {
     progress_clear(&tracer->announcer.progress);
-    TRY(run_log_sync(&tracer->log));
+    TRY(run_log_finish(&tracer->log));
     TRY(take_event(tracer, EVENT(ENDED, .ended = &(Lazylora__Ended)LAZYLORA__ENDED__INIT)->event));
     save_status(tracer);
     return job_trains(tracer->job) ? announcer_summarise(&tracer->announcer) : STATUS_OK;
