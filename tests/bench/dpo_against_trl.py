@@ -23,6 +23,7 @@ QUESTIONS = ["How long is the {}?", "What is the length of the old {}?", "Do you
 ANSWERS = ["The {thing} is about {size} long.", "It measures {size} from end to end.", "Roughly {size}, by the last survey of the {thing}."]
 UNITS = ["metres", "centimetres", "kilometres"], ["feet", "yards", "inches", "miles"]
 TIMED_PAIRS, TIMED_STEPS = 8, 3
+FASTEST_TYPE = "bfloat16" if "avx512_bf16" in Path("/proc/cpuinfo").read_text() else "float32"
 
 
 def make_pairs(things, count):
@@ -69,7 +70,7 @@ def peer_steps(model, pairs, checkpoints):
     torch.set_num_threads(len(os.sched_getaffinity(0)))
     is_sparse = hasattr(transformers.AutoConfig.from_pretrained(model), "num_local_experts")
     options = {"experts_implementation": "grouped_mm"} if is_sparse else {}
-    base = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=torch.float32, **options)
+    base = transformers.AutoModelForCausalLM.from_pretrained(model, dtype=getattr(torch, FASTEST_TYPE), **options)
     targets = {"target_modules": ATTENTION if is_sparse else [*ATTENTION, "gate_proj", "up_proj", "down_proj"]}
     targets |= {"target_parameters": ["experts.gate_up_proj", "experts.down_proj"]} if is_sparse else {}
     ends = []
@@ -105,7 +106,7 @@ def race(build, model, folder):
     for checkpoints in True, False:
         given = json.dumps([model, pairs, checkpoints])
         done = subprocess.run([sys.executable, __file__], check=False, input=given, env=os.environ | KEEP_PAGES, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
-        name = f"TRL {'with' if checkpoints else 'without'} gradient checkpointing"
+        name = f"TRL in {FASTEST_TYPE} {'with' if checkpoints else 'without'} gradient checkpointing"
         if done.returncode:
             print(f"{name} ended with status {done.returncode}")
             continue
