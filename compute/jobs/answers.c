@@ -101,5 +101,7 @@ int answers_advance(struct generation *self, bool *have_ended)
     field_set_real(line, "seconds", series->latest.seconds);
     field_set_size(line, "bytes_read", series->latest.bytes_read);
     TRY(announce_flush(engine->stage));
+    if (series->sweeps <= self->sweeps_printed)
+        return STATUS_OK;
     return output_json(line, JSON_COMPACT | JSON_REAL_PRECISION(6));
 }

@@ -21,6 +21,7 @@ struct generation {
     struct series series;
     struct continuation *answers;
     size_t count;
+    size_t sweeps_printed; /* before it had to start over */
 };
 
 /* One more sweep, unless every answer has ended. The engine's logits have a row for each. */

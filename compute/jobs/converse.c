@@ -60,7 +60,7 @@ int converse_job(struct engine *engine)
     struct continuation answer = {.adapter = sole_adapter(engine),
                                   .sampler = {settings->temperature, settings->top_p,
                                               random_next(&(uint64_t){settings->seed})}};
-    struct generation self = {{.engine = engine}, &answer, 1};
+    struct generation self = {{.engine = engine}, &answer, .count = 1};
     TRY(announce_start(engine->stage, 0, 1));
     AUTO_FREE char *line = NULL;
     for (size_t room = 0; getline(&line, &room, stdin) > 0;) {

@@ -24,6 +24,14 @@ static void start_answers(struct generation *self, const Lazylora__Batch *prompt
     }
 }
 
+static int answer_all(struct generation *self, const Lazylora__Batch *prompts)
+{
+    start_answers(self, prompts);
+    for (bool have_ended = false; !have_ended;)
+        TRY(answers_advance(self, &have_ended));
+    return STATUS_OK;
+}
+
 int generate_job(struct engine *engine)
 {
     const struct job *job = engine->job;
@@ -40,11 +48,13 @@ int generate_job(struct engine *engine)
     AUTO_FREE struct continuation *answers = allocate(count, sizeof *answers);
     AUTO_FREE float *logits = allocate(count * engine->shape.vocabulary, sizeof *logits);
     engine->logits = rows_of(logits, count, engine->shape.vocabulary);
-    struct generation self = {{.engine = engine}, answers, count};
-    start_answers(&self, prompts->batch);
+    struct generation self = {{.engine = engine, .may_start_over = true}, answers, .count = count};
 
     TRY(announce_start(engine->stage, 0, job->layout.steps));
-    for (bool have_ended = false; !have_ended;)
-        TRY(answers_advance(&self, &have_ended));
-    return STATUS_OK;
+    const int status = answer_all(&self, prompts->batch);
+    if (status != STATUS_SCRATCH_LOST)
+        return status;
+    self.sweeps_printed = self.series.sweeps - 1;
+    self.series = (struct series){.engine = engine};
+    return answer_all(&self, prompts->batch);
 }

@@ -6,12 +6,16 @@
 
 #include <xxhash.h>
 
-static int start_over(struct engine *engine)
+static int start_over(struct series *self)
 {
+    struct engine *engine = self->engine;
     AUTO_FREE char *cause = text_printf("%s", error_message());
     TRY(scratch_clear(&engine->outcomes));
     TRY(scratch_clear(&engine->scratch));
-    return FAIL("%s; check that disk, and run the command again to start over", cause);
+    if (!self->may_start_over)
+        return FAIL("%s; check that disk, and run the command again to start over", cause);
+    TRY(NOTIFY(engine->stage, WARNING, "%s; starting over", cause));
+    return STATUS_SCRATCH_LOST;
 }
 
 static int run_sweep(struct series *self)
@@ -31,7 +35,7 @@ static int run_sweep(struct series *self)
         status = sweep_run(engine);
     }
     self->latest = (struct sweep_cost){point->forward_seconds, point->bytes_read};
-    return status == STATUS_SCRATCH_LOST ? start_over(engine) : status;
+    return status == STATUS_SCRATCH_LOST ? start_over(self) : status;
 }
 
 int series_sweep(struct series *series, struct sweep_outcome outcome)

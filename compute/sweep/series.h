@@ -15,6 +15,8 @@ struct series {
     } latest;
     size_t next_row; /* among the outcomes */
     bool has_swept;  /* since this start */
+    /* If what earlier sweeps left is lost, a sweep gives STATUS_SCRATCH_LOST and not an error. */
+    bool may_start_over;
 };
 
 /* All that the job needs of a finished sweep: `make` fills the bytes once the head has run. */

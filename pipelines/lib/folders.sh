@@ -57,7 +57,7 @@ take_lock() {
         exit 2
     fi
     local old
-    old=$(cat "$1/sockets" 2>/dev/null) || return 0
+    old=$(tr -d '\0' 2>/dev/null <"$1/sockets") || return 0 # a power cut may have left zeros
     [[ ! -d $old || ! -O $old ]] || flock -n "$old" lazylora-clear "$old" || true
 }
 

@@ -115,4 +115,28 @@ test_a_trace_goes_on_with_what_it_has_recorded() {
     same "$(jq -c '[.loss, .token_norms]' again/trace.json)" "$(jq -c '[.loss, .token_norms]' whole/trace.json)"
 }
 
+test_a_trace_whose_scratch_is_lost_redoes_its_sweep() {
+    use_optimised_build
+    use_case small
+    local trace=(lazylora trace "${inputs[@]}" --threads 1)
+    "${trace[@]}" --out whole
+    refused 1 'was killed' env LD_PRELOAD="$BUILD/tools/faulty_writes" FAULT_KIND=kill FAULT_FILES='*/mark.0' \
+        FAULT_AFTER=2 "${trace[@]}" --out again
+    rm "$(kept_folder)"/sweep/stream.*
+    "${trace[@]}" --out again 2>&1 | grep 'redoing the sweep'
+    cmp {whole,again}/trace.bin
+}
+
+test_answers_whose_past_is_lost_start_over_and_are_printed_once() {
+    use_optimised_build
+    use_case small
+    local answer=(lazylora generate --model "$golden/model" --prompt-ids '7,8' --temperature 1 --ignore-eos
+        --max-tokens 150 --threads 1)
+    "${answer[@]}" >whole
+    stop_after KILL 40 "${answer[@]}"
+    rm run/recall/*
+    "${answer[@]}" 2>said | cmp - whole
+    grep 'starting over' said
+}
+
 run_tests

@@ -33,7 +33,8 @@ def fault_of(trial, index, tree):
     files = files_of(tree)
     if fault := trial.fault_at_any_time(files):
         return fault
-    if index == len(trial.events) and (trial.outcome(files) != trial.expected or matching(files, CURVES) != matching(trial.last_files, CURVES)):
+    has_curves = all(files.get(path) == content for path, content in matching(trial.last_files, CURVES).items() if content)
+    if index == len(trial.events) and (trial.outcome(files) != trial.expected or not has_curves):
         return "the job had ended, but its results are not all there"
     write_tree(trial.root, tree)
     restarted = time.time()

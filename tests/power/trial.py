@@ -107,5 +107,5 @@ class Trial:
     def fault_at_the_end(self, files):
         if self.outcome(files) != self.expected:
             return "it ends in other bits"
-        litter = {kind_of(path) for path in files if not re.search(RECORDS, path)} - {kind_of(path) for path in self.last_files}
+        litter = {kind_of(path) for path, content in files.items() if content and not re.search(RECORDS, path)} - {kind_of(path) for path in self.last_files}
         return f"it leaves {min(litter)} behind" if litter else self.fault_at_any_time(files)

@@ -193,7 +193,9 @@ static int begin_sweep(struct recorder *recorder, const Lazylora__Sweep *sweep)
     const bool trains = job_trains(recorder->job);
     size_t first = 0;
     if (!trains) {
-        TRY(write_traces(recorder));
+        const bool is_redone = recorder->sweep && recorder->spool.step == sweep->step;
+        if (!is_redone)
+            TRY(write_traces(recorder));
         TRY(find_first_place(recorder, sweep, &first));
     }
     recorder->sweep = trains && !sweep->trained_sequences ? NULL : sweep;
