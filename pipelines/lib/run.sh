@@ -43,6 +43,7 @@ mark_finished() {
 
 report_finished() {
     trap finish EXIT
+    notes+=("$folder/sockets") # a power cut may have brought it back
     lazylora-clear --scratch "$sockets"
     if [[ -e $folder/logs/stalled ]]; then
         say "$folder ended when its held-out loss stopped falling; a larger --patience, or 0, goes on"

@@ -1,6 +1,7 @@
 #include "reader/generate/transcript.h"
 
 #include "proto/util/files.h"
+#include "proto/util/folders.h"
 #include "proto/util/output.h"
 #include "reader/generate/side_by_side.h"
 
@@ -108,8 +109,10 @@ int transcript_read_sweep(struct transcript *self, FILE *sweeps, bool *has_ended
         return STATUS_OK;
     json_auto_t *sweep = json_loads(line, 0, NULL);
     TRY(add_ids(self, json_object_get(sweep, "ids")));
-    if (path && !self->log)
-        self->log = fopen(path, "we");
+    if (path && !self->log && (self->log = fopen(path, "we"))) {
+        g_autofree char *parent = g_path_get_dirname(path);
+        folder_sync(parent); /* which a device's folder may refuse */
+    }
     if (path && (!self->log || fputs(line, self->log) == EOF))
         return file_cannot_write(path);
     return path ? file_push(self->log, path) : STATUS_OK;
