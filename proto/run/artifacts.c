@@ -6,6 +6,7 @@
 #include "proto/util/files.h"
 
 #include <dirent.h>
+#include <errno.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -246,9 +247,15 @@ static const struct {
 bool artifact_is_at(enum artifact artifact, const char *path)
 {
     struct stat facts;
-    return lstat(path, &facts) == 0 && (facts.st_mode & S_IFMT) == ARTIFACTS[artifact].type &&
-           (ARTIFACTS[artifact].is_at(path) ||
-            (ARTIFACTS[artifact].is_written_in_place && is_blank(path)));
+    if (lstat(path, &facts) != 0 || (facts.st_mode & S_IFMT) != ARTIFACTS[artifact].type)
+        return false;
+    errno = 0;
+    if (ARTIFACTS[artifact].is_at(path))
+        return true;
+    if (errno == EIO) /* or the refusal that follows would blame the file */
+        warning("cannot read %s: %s; check its disk, and run the command again", path,
+                strerror(EIO));
+    return ARTIFACTS[artifact].is_written_in_place && is_blank(path);
 }
 
 const char *artifact_name(enum artifact artifact)

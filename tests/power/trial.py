@@ -94,8 +94,8 @@ class Trial:
         return matching(files, self.job.outputs) == self.expected[0]
 
     def has_ended(self, done, files_before):
-        """A command that finds its own whole output may refuse to replace it."""
-        return done.returncode == 0 or (self.is_whole(files_before) and "exists" in done.stderr)
+        """On a full disk, eval only prints. A command that finds its own whole output may refuse to replace it."""
+        return (done.returncode == 0 and "is not kept in its run" not in done.stderr) or (self.is_whole(files_before) and "exists" in done.stderr)
 
     def fault_at_any_time(self, files):
         """None if all is well."""
