@@ -24,18 +24,29 @@ check_llama_cpp() {
     local PATH=$llama:$llama/bin:$PATH
     check gguf_adapters &
     check gguf_adapters --real "$model"
-    wait
+    wait $!
 }
 
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
-check() { "$python/bin/python" "tests/peers/$1.py" "$build" "${@:2}" || echo "not ok $*"; }
+# It prints at its end, so that the lines of two checks do not mingle.
+check() {
+    local said
+    said=$("$python/bin/python" "tests/peers/$1.py" "$build" "${@:2}") || said+=$'\n'"not ok $*"
+    flock "$log" cat <<<"$said"
+}
+# Two lanes of about the same length keep two cores busy, which one check seldom does.
+export OMP_NUM_THREADS=$((($(nproc) + 1) / 2)) OMP_WAIT_POLICY=PASSIVE
 {
-    [[ -e $llama/convert_hf_to_gguf.py ]] || ! command -v micromamba >/dev/null ||
-        install_llama_cpp & # while the other checks run
-    check training "$model"
+    {
+        check training "$model"
+        check tokens "$model"
+        check adapters "$model"
+        check adapters tests/families/granitemoe/model
+        check adapters tests/oracle/cases/kimi_linear/model
+        check pickles
+    } &
     check preferences "$model"
-    check tokens "$model"
     check families
     check routing
     check routing_statistics
@@ -44,16 +55,13 @@ check() { "$python/bin/python" "tests/peers/$1.py" "$build" "${@:2}" || echo "no
     check browser
     check templates
     check dataset_formats pipelines/demo/model
-    check adapters "$model"
-    check adapters tests/families/granitemoe/model
-    check adapters tests/oracle/cases/kimi_linear/model
-    check pickles
-    wait
     if [[ -e $llama/convert_hf_to_gguf.py ]] || command -v micromamba >/dev/null; then
+        [[ -e $llama/convert_hf_to_gguf.py ]] || install_llama_cpp
         check_llama_cpp
     else
         echo "ok llama.cpp # SKIP micromamba is not here to install it"
     fi
+    wait
 } | tee "$log"
 
 failed=$(grep -c '^not ok' "$log") || true

@@ -156,7 +156,8 @@ test_a_kill_while_a_sequence_is_written_changes_nothing() {
     (($(find run/cache -type f | wc -l) > 1))
     lazylora resume run
     same_adapter run calm
-    holds run/logs/fill.jsonl 'map(.layer) == [0, 1, 2, 3]'
+    # None is done twice. The kill may end the tracer before it has logged a layer.
+    holds run/logs/fill.jsonl 'map(.layer) | . == unique and last == 3'
     skips_frozen_layers run
 }
 
