@@ -36,6 +36,14 @@ train_by() {
     in_foreground lazylora train "${flags[@]}" "${every[@]}" --keep 1 --run "$kept/$1" >/dev/null
 }
 
+# A chat template may write the date into every row, and the recipes may run on several days.
+keep_the_originals_date() {
+    local day
+    day=$(jq -r '.chat_date // ""' "$kept/original/run.json")
+    [[ -z $day ]] || SOURCE_DATE_EPOCH=$(date -ud "$day" +%s)
+    export SOURCE_DATE_EPOCH
+}
+
 # As many tokens as the original's recipe took, in rows of the data's lengths and labels.
 write_stand_in_rows() {
     local tokens
@@ -99,10 +107,11 @@ bench_to_loss() {
     done
 
     train_by original "${ORIGINAL[@]}"
+    keep_the_originals_date
     write_stand_in_rows
     score original "${ORIGINAL[@]}"
     price
-    mapfile -t size < <(jq -r '"--optimizer=\(.optimizer)", "--steps=\(.steps)", "--batch-tokens=\(.batch_tokens)"' "$folder/price.json")
+    mapfile -t size < <(jq -r '"--optimizer=\(.optimizer)", "--steps=\(.steps)", "--batch-tokens=\([.batch_tokens, 1024] | max)"' "$folder/price.json")
     try default "${size[@]}"
     for rate in ${SETTING_TUNE_ADAMW:+"${ADAMW_RATES[@]}"}; do
         try "adamw-$rate" "${size[@]:1}" "--lr=$rate"

@@ -17,7 +17,7 @@ struct progress progress_start(const char *title)
 {
     const double now = clock_now();
     const bool on_terminal = isatty(STDERR_FILENO) && !text_equal(getenv("TERM"), "dumb");
-    return (struct progress){title, on_terminal, false, now, now, -1};
+    return (struct progress){title, on_terminal, false, now, now, -1, now};
 }
 
 static int terminal_columns(void)
@@ -26,21 +26,29 @@ static int terminal_columns(void)
     return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
 }
 
+double progress_seconds_left(struct progress *progress, double fraction, double now)
+{
+    if (progress->first_fraction < 0)
+        progress->first_fraction = fraction;
+    const double gained = fraction - progress->first_fraction;
+    if (gained > 0)
+        return (now - progress->last_at_rest) * (1 - fraction) / gained;
+    progress->last_at_rest = now;
+    return -1;
+}
+
 void progress_update(struct progress *progress, double fraction, const char *detail)
 {
     const double now = clock_now();
     fraction = fmin(fmax(fraction, 0), 1);
-    if (progress->first_fraction < 0)
-        progress->first_fraction = fraction;
+    const double seconds_left = progress_seconds_left(progress, fraction, now);
     const double pause = progress->on_terminal ? BAR_SECONDS : LINE_SECONDS;
     if (now - progress->shown < (progress->on_terminal && !progress->visible ? 0 : pause) ||
         now - progress->started < BAR_SECONDS)
         return;
     progress->shown = now;
 
-    const double gained = fraction - progress->first_fraction;
-    const struct quantity left =
-        quantity_seconds(gained > 0 ? (now - progress->started) * (1 - fraction) / gained : -1);
+    const struct quantity left = quantity_seconds(seconds_left);
     detail = detail ? detail : "";
     if (!progress->on_terminal) {
         output_printf(stderr, "%s: %.0f%%, %s left  %s\n", progress->title, 100 * fraction,

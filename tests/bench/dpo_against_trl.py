@@ -4,6 +4,7 @@
 dpo_against_trl.py BUILD_DIR MODEL [--peer]
 """
 
+import itertools
 import json
 import os
 import random
@@ -86,7 +87,7 @@ def peer_steps(model, pairs, checkpoints):
         settings |= {"use_cpu": True, "bf16": False, "gradient_checkpointing": checkpoints, "save_strategy": "no", "report_to": "none"}
         rows, adapter = datasets.Dataset.from_list(pairs), peft.LoraConfig(r=16, lora_alpha=32, **targets)
         trl.DPOTrainer(base, args=trl.DPOConfig(folder, **settings), train_dataset=rows, peft_config=adapter, callbacks=[Clock()]).train()
-    return {"seconds": [b - a for a, b in zip(ends, ends[1:])], "bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024}
+    return {"seconds": [b - a for a, b in itertools.pairwise(ends)], "bytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024}
 
 
 def race(build, model, folder):

@@ -387,6 +387,19 @@ test_a_run_keeps_its_date_and_every_job_uses_the_template() {
     refused 2 'a prompt is empty' "${ask[@]}" --prompt ''
 }
 
+test_recipes_on_different_days_train_on_the_same_text() {
+    use_optimised_build
+    whole_model
+    lazylora synth --out priced --preset k3 --attention KM --vocab 300 --hollow
+    echo "$PAIR" >rows
+    echo "${PAIR/Hi/Ho}" >held
+    local bench=(lazylora bench --to-loss --model model --data rows --eval-data held --price-as priced --cache kept)
+    "${bench[@]}"
+    rm -r kept/default
+    SOURCE_DATE_EPOCH=1950000000 "${bench[@]}"
+    same "$(jq -r .chat_date kept/default/run.json)" 2031-03-04
+}
+
 test_check_knows_this_tokenizer() {
     whole_model
     same "$(lazylora check --model model --json | jq -c .warnings)" '[]'
