@@ -34,7 +34,7 @@ test-programs:
 
 # ONLY=pattern runs the suites whose names match, such as ONLY=unit/proto or ONLY=pipeline/train.
 test: test-programs
-	@tests/run.sh $(BUILD) $(ONLY)
+	@tests/run.sh $(BUILD) '$(ONLY)'
 
 # Against transformers and PEFT on real weights. It installs them in PEERS, and downloads MODEL.
 MODEL ?= HuggingFaceTB/SmolLM2-135M-Instruct

@@ -13,7 +13,7 @@ fuzz:
 	@$(COMPILE) $(COUNTING) programs replayers
 	@$(COMPILE) BUILD=$(BUILD)/fuzz CC=clang SANITIZE=address,undefined,fuzzer-no-link fuzzers
 	@tests/fuzz/seeds.sh $(BUILD)/coverage $(BUILD)/fuzz/seeds
-	@tests/fuzz/run.sh $(BUILD) $(FUZZ_SECONDS) $(ONLY)
+	@tests/fuzz/run.sh $(BUILD) $(FUZZ_SECONDS) '$(ONLY)'
 
 coverage:
 	@pipelines/setup.sh build test

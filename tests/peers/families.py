@@ -99,7 +99,7 @@ class Family:
         traces = self.work / "traces"
         self.run("trace", *self.data, "--out", traces)
         lazylora(self.build, "analyze", traces)
-        lazylora(self.build, "report", traces)
+        lazylora(self.build, "report", traces, "--out", self.work / "report.html")
         layers = json.loads(next(traces.rglob("trace.json")).read_text())["layers"]
         assert [entry["layer"] for entry in layers] == list(self.reference.routes)
         return f"{len(layers)} layers"
