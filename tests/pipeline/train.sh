@@ -165,7 +165,7 @@ test_changes_are_refused_by_name() {
     use_optimised_build
     copy_model model odd
     cp "$golden/data.jsonl" rows.jsonl
-    inputs=(--model model --data rows.jsonl)
+    inputs=(--model model --data rows.jsonl --precision fp32)
     train run --steps 2 --lr 0.001
     rm run/finished
     cp -r run before
@@ -175,7 +175,7 @@ test_changes_are_refused_by_name() {
     refused 2 '--no-shuffle' train run --steps 2 --lr 0.001 --no-shuffle
     refused 2 '--eval-data' train run --steps 2 --lr 0.001 --eval-data rows.jsonl
     refused 2 'with no --adapter' train run --steps 2 --lr 0.001 --adapter "$golden/adapter"
-    refused 2 '--precision' lazylora resume run --precision fp32
+    refused 2 '--precision at "fp32", not "bf16"' lazylora resume run --precision bf16
 
     echo '{"input_ids": [1, 2, 3]}' >>rows.jsonl
     refused 2 'other data .*rows.jsonl.*4 rows.* 5 and' train run --steps 2 --lr 0.001
