@@ -53,6 +53,15 @@ def deep_folder():
     return planned("data")
 
 
+def full_folder():
+    for number in range(1_000_001):
+        if number % 50_000:
+            os.link(f"data/{number - 1}.txt", f"data/{number}.txt")
+        else:
+            put(f"data/{number}.txt", "a")
+    return planned("data")
+
+
 def long_manifest():
     shutil.copytree(ROOT / "tests/samples/trace-v1", "trace")
     os.truncate("trace/trace.json", BYTES + 1)
@@ -87,6 +96,8 @@ CASES = {
     "a row's values": ("2,?500,?000", lambda: row_with("[" + "0," * 2_500_000 + "0]")),
     "a file's expansion": ("200 times", lambda: planned(put("rows.jsonl.gz", gzip.compress(b"\n" * 100_000_000)))),
     "a folder's levels": ("8 ", deep_folder),
+    "a folder's files": ("1,?000,?000", full_folder),
+    "a text's tokens": ("16,?000,?000", lambda: ["tokenize", "--model", MODEL, "--data", put("book.txt", "1 2 " * 4_000_001)]),
     "a file of flags": ("1048576", lambda: ["plan", "--config", put("job.yaml", size=2**20 + 1)]),
     "nesting in a file of flags": ("not a list", lambda: ["plan", "--config", put("job.yaml", "data: " + "[" * 500_000)]),
     "config.json": ("64000000", lambda: ["plan", *DATA[2:], *model_with("config.json", size=64_000_001)]),

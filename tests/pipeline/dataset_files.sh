@@ -157,6 +157,20 @@ test_a_folder_gives_one_split_in_order() {
     refused 2 'both part2.csv and part2.jsonl' tokenize plain
 }
 
+test_a_folder_past_its_limits() {
+    make_samples
+    mkdir -p deep/1/2/3/4/5/6/7/8 wide pictures
+    cp clean.jsonl deep/1/2/3/4/5/6/7/8/
+    tokenize deep | cmp - expected
+    mkdir deep/1/2/3/4/5/6/7/8/9
+    refused 2 'deep/1/2/3/4/5/6/7/8/9 is over the limit of 8 folders deep' tokenize deep
+
+    touch pictures/{1..9999}.png
+    for link in {1..100}; do ln -s ../pictures "wide/$link"; done
+    cp clean.jsonl wide/
+    refused 2 'wide is over the limit of 1000000 files' tokenize wide
+}
+
 test_json_in_every_layout() {
     make_samples
     jq -s . clean.jsonl | gives_expected array.jsonl

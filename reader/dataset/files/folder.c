@@ -54,10 +54,33 @@ static bool list_saved(struct folder_listing *listing, const char *below)
     return files != NULL;
 }
 
-static int list_folder(struct folder_listing *listing, const char *below, size_t depth);
+/* Names are only counted, so that the wrong folder is refused at once. Listing reports what does not
+   open. */
+static int check_size(const char *root, const char *path, size_t depth, size_t *entries)
+{
+    DIR *folder = opendir(path);
+    if (!folder)
+        return STATUS_OK;
+    int status =
+        depth > MAX_DEPTH
+            ? REFUSE("%s is over the limit of %d folders deep; name the files", path, MAX_DEPTH)
+            : STATUS_OK;
+    for (const struct dirent *entry = NULL; status == STATUS_OK && (entry = readdir(folder));) {
+        if (entry->d_name[0] != '.' && ++*entries > MAX_FILES) {
+            status = REFUSE("%s is over the limit of %d files; join them, or name a smaller folder",
+                            root, MAX_FILES);
+        } else if (entry->d_type != DT_REG && !matches(ABOUT_THE_DATA, entry->d_name)) {
+            AUTO_FREE char *inner = text_printf("%s/%s", path, entry->d_name);
+            status = check_size(root, inner, depth + 1, entries);
+        }
+    }
+    closedir(folder);
+    return status;
+}
 
-static int list_entry(struct folder_listing *listing, const char *below, const char *name,
-                      size_t depth)
+static int list_folder(struct folder_listing *listing, const char *below);
+
+static int list_entry(struct folder_listing *listing, const char *below, const char *name)
 {
     AUTO_FREE char *inner = text_printf("%s%s", below, name), *folder = text_printf("%s/", inner);
     AUTO_FREE char *path = text_printf("%s/%s", listing->root, inner);
@@ -67,7 +90,7 @@ static int list_entry(struct folder_listing *listing, const char *below, const c
     if (stat(path, &facts) != 0)
         return REFUSE("cannot open %s: %m; fetch it again, or remove it", path);
     if (S_ISDIR(facts.st_mode))
-        return list_folder(listing, folder, depth + 1);
+        return list_folder(listing, folder);
     if (!S_ISREG(facts.st_mode) || !matches(DATA_FILE, name)) {
         if (listing->others++ == 0)
             listing->first_other = text_printf("%s", inner);
@@ -77,12 +100,9 @@ static int list_entry(struct folder_listing *listing, const char *below, const c
     return STATUS_OK;
 }
 
-static int list_folder(struct folder_listing *listing, const char *below, size_t depth)
+static int list_folder(struct folder_listing *listing, const char *below)
 {
     AUTO_FREE char *path = text_printf("%s/%s", listing->root, below);
-    if (depth > MAX_DEPTH || json_array_size(listing->names) > MAX_FILES)
-        return REFUSE("%s is over the limit of %d folders deep or %d files; name the files", path,
-                      MAX_DEPTH, MAX_FILES);
     if (list_saved(listing, below))
         return STATUS_OK;
     struct dirent **entries = NULL;
@@ -90,7 +110,7 @@ static int list_folder(struct folder_listing *listing, const char *below, size_t
     int status = count < 0 ? REFUSE("cannot open %s: %m; check the path", path) : STATUS_OK;
     for (int i = 0; i < count; i++) {
         if (status == STATUS_OK)
-            status = list_entry(listing, below, entries[i]->d_name, depth);
+            status = list_entry(listing, below, entries[i]->d_name);
         free(entries[i]);
     }
     free(entries);
@@ -213,9 +233,10 @@ static int check_one_kind(const char *path, const json_t *names)
 static int files_in(const char *path, const char *root, const char *words, bool is_held_out,
                     json_t **files)
 {
+    TRY(check_size(root, root, 0, &(size_t){0}));
     json_auto_t *names = json_array(), *chosen = NULL;
     struct folder_listing listing = {root, names, 0, NULL};
-    const int status = list_folder(&listing, "", 0);
+    const int status = list_folder(&listing, "");
     AUTO_FREE char *other = listing.first_other;
     TRY(status);
     json_auto_t *wanted = names_with_words(names, words);
