@@ -1,6 +1,6 @@
 """Draws the lines of `lazylora bench --to-loss --tune-adamw --curves --json`, with matplotlib.
 
-Usage: draw_to_loss.py SCORES TITLE PICTURE
+Usage: pipelines/setup.sh bench; /usr/bin/python3 draw_to_loss.py SCORES TITLE PICTURE
 """
 
 import json
