@@ -12,7 +12,7 @@ flock -n 9 || { echo "$run is in use" >&2 && exit 2; }
 
 # 1. Prepare: each program adds a section to the draft of run.json.
 lazylora-configure "$run/draft/run.json" train --run "$run" "$@"
-for step in survey adapt encode budget commit; do
+for step in survey adapt encode admit budget commit; do
     "lazylora-$step" "$run/draft"
 done
 

@@ -18,6 +18,9 @@ int watch_plan_job(struct job *job, struct plan *plan, bool *awaits_rows)
         job->measure_every = settings->eval_every ? 0 : divide_up(plan->steps, MEASUREMENTS);
         return job_save(job);
     }
+    /* A user's own script may not know of that step. */
+    if (!getenv("LAZYLORA_SETS_ASIDE"))
+        return STATUS_OK;
     draft.rows_set_aside = job_usual_rows_aside(job);
     *awaits_rows = draft.rows_set_aside && !settings->given.hold_out && plan->recipe_reason &&
                    plan_total_seconds(plan) >= LONG_RUN_SECONDS;

@@ -60,6 +60,7 @@ static int describe_model(const struct export_flags *settings, json_t **descript
     return WEXITSTATUS(ending);
 }
 
+/* The run's comes before $LAZYLORA_MODEL_DIR, while it is there. */
 static int take_model_of_run(struct export_flags *settings)
 {
     AUTO_FREE char *record = run_path(settings->adapter, RUN_RECORD);
@@ -69,17 +70,20 @@ static int take_model_of_run(struct export_flags *settings)
         return REFUSE("--model DIR is required, since %s is not in a run", settings->adapter);
     AUTO_JOB struct job run = {0};
     TRY(job_open(folder, &run));
-    settings->model = run.settings.model;
-    for (size_t i = 0; i < settings->model.count; i++)
-        if (file_exists(settings->model.at[i]))
+    for (size_t i = 0; i < run.settings.model.count; i++) {
+        if (file_exists(run.settings.model.at[i])) {
+            settings->model = run.settings.model;
             return STATUS_OK;
+        }
+    }
     return REFUSE("the model of %s is no longer where it was; give --model", folder);
 }
 
 static int run(struct export_flags *settings)
 {
+    const int found = settings->given.model ? STATUS_OK : take_model_of_run(settings);
     if (!settings->model.count)
-        TRY(take_model_of_run(settings));
+        return found;
     json_auto_t *description = NULL;
     TRY(describe_model(settings, &description));
     struct shape shape;

@@ -65,6 +65,10 @@ static int refuse_target(const char *target, const struct shape *shape, const ch
                           target, range.first, range.last, layer);
         present |= linear_roles(shape, layer);
     }
+    if (has_dotted_suffix(target, "lm_head") || has_dotted_suffix(target, "embed_tokens"))
+        return REFUSE("the target '%.200s' lies outside the layers, where nothing can be adapted; "
+                      "leave it out",
+                      target);
     const char *nearest = nearer(target, "default", "portable");
     for (enum role role = 0; role < ROLE_COUNT; role++)
         if (present & ROLE_BIT(role))

@@ -1,4 +1,3 @@
-#include "pipelines/configure/kept_work.h"
 #include "proto/cli/flag_set.h"
 #include "proto/run/job.h"
 #include "proto/util/alloc.h"
@@ -36,8 +35,7 @@ static int print(struct job *job)
         assign("SETTING", flag->spec.key, flag->spec.member >= MEMBER_TEXTS,
                flag_value(flag, &job->settings));
     assign("JOB", "scratch", false, json_string(job->scratch));
-    AUTO_FREE char *kept = kept_work_place(job);
-    assign("JOB", "kept_work", false, json_string(kept));
+    assign("JOB", "kept_work", false, json_string(job->kept_work));
     assign("JOB", "extends", false, json_boolean(job->extends));
     assign("JOB", "has_layout", false, json_boolean(job_has_layout(job)));
     assign("JOB", "goes_on", false, json_boolean(job->previous));

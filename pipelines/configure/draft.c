@@ -135,6 +135,6 @@ int draft_from_arguments(int argc, char **argv, struct job *draft)
     draft->scratch = intern_text(scratch);
     if (!g_utf8_validate(scratch, -1, NULL))
         return REFUSE("TMPDIR is not UTF-8; give --scratch");
-    kept_work_lend_date(draft);
+    kept_work_find(draft);
     return STATUS_OK;
 }

@@ -14,7 +14,8 @@ static void add_paths(json_t *list, struct text_list paths)
     json_array_append_new(list, member_to_json(MEMBER_TEXTS, &paths));
 }
 
-char *kept_work_place(const struct job *draft)
+/* NULL for a job that keeps none. The caller frees. */
+static char *place_of(const struct job *draft)
 {
     const struct settings *settings = &draft->settings;
     const char *name = strrchr(draft->scratch, '/');
@@ -31,9 +32,10 @@ char *kept_work_place(const struct job *draft)
                        job_kind_name(draft->kind), (uintmax_t)XXH3_64bits(text, strlen(text)));
 }
 
-void kept_work_lend_date(struct job *draft)
+void kept_work_find(struct job *draft)
 {
-    AUTO_FREE char *place = kept_work_place(draft);
+    AUTO_FREE char *place = place_of(draft);
+    draft->kept_work = intern_text(place);
     AUTO_JOB struct job stopped = {0};
     if (place && !draft->settings.afresh && job_open(place, &stopped) == STATUS_OK)
         draft->chat_date = stopped.chat_date;
@@ -72,10 +74,10 @@ static int forget(const char *place)
 
 int kept_work_adopt(struct job *draft)
 {
-    AUTO_FREE char *place = kept_work_place(draft);
+    const char *place = draft->kept_work;
     if (!place || !job_is_surveyed(draft) || draft->previous)
         return REFUSE("%s is not the draft of a job that keeps its work", draft->folder);
-    draft->scratch = intern_text(place);
+    draft->scratch = place;
     draft->keeps_work = true;
     AUTO_JOB struct job stopped = {0};
     const bool has_work = !draft->settings.afresh && job_open(place, &stopped) == STATUS_OK;

@@ -46,7 +46,7 @@ examine() {
 
 # budget_run FOLDER: only its plan shows that a run is long enough to want held-out rows.
 budget_run() {
-    in_foreground lazylora-budget "$1"
+    LAZYLORA_SETS_ASIDE=yes in_foreground lazylora-budget "$1"
     read_settings "$1"
     [[ -z $JOB_HAS_LAYOUT ]] || return 0
     in_foreground lazylora-set-aside "$1"

@@ -1,6 +1,8 @@
 #include "proto/cli/flag_set.h"
 
+#include "proto/model/hub.h"
 #include "proto/util/alloc.h"
+#include "proto/util/files.h"
 #include "proto/util/folders.h"
 #include "proto/util/quantity.h"
 
@@ -160,6 +162,16 @@ static int parse_number(const struct flag_entry *flag, const char *text, json_t 
     return STATUS_OK;
 }
 
+/* "org/name" or "org/name:split", which must mean the same from any folder. */
+static bool names_cached_dataset(const char *text)
+{
+    AUTO_FREE char *name = text_printf("%.*s", (int)strcspn(text, ":"), text);
+    if (!hub_is_repository_name(name) || file_exists(name) || file_exists(text))
+        return false;
+    AUTO_FREE char *snapshot = hub_dataset_snapshot(name);
+    return snapshot != NULL;
+}
+
 int flag_parse_value(const struct flag_entry *flag, const char *text, json_t **value)
 {
     const struct flag_spec *spec = &flag->spec;
@@ -178,7 +190,8 @@ int flag_parse_value(const struct flag_entry *flag, const char *text, json_t **v
         return REFUSE("--%s is empty; give it a path", flag->name);
     if (takes_path && !spec->piped && text_equal(text, "-"))
         return REFUSE("--%s cannot be '-'; give it a path", flag->name);
-    AUTO_FREE char *path = takes_path && !text_equal(text, "-") ? path_absolute(text) : NULL;
+    const bool stays = spec->piped && (text_equal(text, "-") || names_cached_dataset(text));
+    AUTO_FREE char *path = takes_path && !stays ? path_absolute(text) : NULL;
     *value = json_string(path ? path : text);
     return *value ? STATUS_OK : REFUSE("the value of --%s is not UTF-8; respell it", flag->name);
 }

@@ -48,8 +48,8 @@ const char *options_nearest(const struct argp_option *options, const char *name)
 /* Not argp_help(), which garbles the line of a long flag that falls on the end of its buffer. */
 static void print_wrapped(const char *text, int margin)
 {
-    for (int column = margin; *text; text += strspn(text, " ")) {
-        const int length = (int)strcspn(text, " ");
+    for (int column = margin; *text; text += strspn(text, " \n")) {
+        const int length = (int)strcspn(text, " \n");
         if (column > margin && column + 1 + length > HELP_WIDTH)
             column = printf("\n%*s", margin, "") - 1;
         column += printf("%s%.*s", column > margin ? " " : "", length, text);

@@ -35,6 +35,7 @@
     /* Only in a draft. */ \
     IF_SET(bool, extends) \
     IF_SET(bool, from_folder)             /* by `resume` */ \
+    IF_SET(const char *, kept_work)       /* where it could keep that */ \
     ALWAYS(const char *, earlier_scratch)
 // clang-format on
 

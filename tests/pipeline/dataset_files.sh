@@ -146,6 +146,11 @@ test_a_folder_gives_one_split_in_order() {
     cp -r set cache/datasets--sea--tales/snapshots/abc && printf abc >cache/datasets--sea--tales/refs/main
     tokenize sea/tales | cmp - expected
     same "$(tokenize sea/tales:test)" "$(tokenize set:test)"
+    lazylora train --model "$DEMO/model" --data sea/tales --eval-data sea/tales:test --run run --steps 1
+    env -C plain lazylora eval --run ../run --json | jq -e '.file == "sea/tales:test"'
+    env -C plain lazylora plan --config ../run/config.yaml
+    mkdir packed && tar czf packed/rows.tgz clean.jsonl
+    tokenize packed | cmp - expected
     cp -r set/data set/other
     refused 2 'several parts \(data:test, data:train, other:test' tokenize set
     tokenize set:other | cmp - expected
@@ -224,6 +229,8 @@ test_doubt_is_refused_with_its_remedy() {
     refused 2 'columns \(ask, reply\).*--columns' tokenize table.csv
     refused 2 'columns \(ask, reply\).*--data-format text' tokenize table.txt
     same "$(tokenize table.txt --data-format text | wc -l)" 1
+    printf '%s\n' '# Words' '' '| Word | Meaning |' '|---|:--|' '| aye | yes |' '| nay | no |' >words.md
+    tokenize words.md | cmp - <(tokenize words.md --data-format text)
     refused 2 "no column 'extra'" tokenize table.csv --columns instruction=ask,output=reply,input=extra
     refused 2 "'foo=bar' is not FIELD=NAME" tokenize table.csv --columns foo=bar
     refused 2 'iconv -l' tokenize table.csv --encoding klingon

@@ -88,7 +88,10 @@ test_a_run_answers_its_held_out_rows() {
     generate --data - --max-tokens 1 --json <<<'{"prompt": "Hi", "chosen": "Aye", "rejected": "Nay"}' |
         jq -es 'map([.prompt, .reference]) == [["Hi", "Aye"]]'
     refused 2 'line 1: this is plain text' generate --data - <<<'{"text": "No question here."}'
+    LAZYLORA_MODEL_DIR=$ROOT/tests/families/llama/model lazylora export --adapter run --format peft --out first
     mv model moved
+    LAZYLORA_MODEL_DIR=moved lazylora export --adapter run --format peft --out second
+    cmp {first,second}/adapter_model.safetensors
     refused 2 'was in .*model, which is not there' lazylora generate --run run --prompt a
     LAZYLORA_MODEL_DIR=moved lazylora generate --run run --prompt a --max-tokens 1
 }

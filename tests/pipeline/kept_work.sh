@@ -93,6 +93,18 @@ test_sampled_answers_survive_many_kills() {
     holds sweeps 'map(.sweep) == [range(1; length + 1)]'
 }
 
+test_work_is_kept_and_removed_where_the_adapter_changes_a_setting() {
+    use_optimised_build
+    lazylora train --model "$DEMO/model" --data "$DEMO/train.jsonl" --run chat --steps 1 --batch-tokens 128
+    local answer=(lazylora generate --run chat --chat --prompt Hi --max-tokens 200 --ignore-eos --json)
+    "${answer[@]}" >whole
+    same "$(ls "$TMPDIR")" ''
+    stop_after KILL 20 "${answer[@]}"
+    "${answer[@]}" 2>said | cmp - whole
+    grep 'going on' said
+    same "$(ls "$TMPDIR")" timeline
+}
+
 test_a_template_keeps_the_day_on_which_the_work_began() {
     use_optimised_build
     mkdir model

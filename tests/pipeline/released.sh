@@ -46,4 +46,17 @@ test_a_run_that_its_pipeline_stopped_is_resumed() {
     same_adapter run usual
 }
 
+test_its_pipeline_trains_every_row_of_a_run_that_is_planned_to_be_long() {
+    local flags=(--model "$DEMO/model" --data rows.jsonl --max-read-rate 500B)
+    head -n 100 "$DEMO/train.jsonl" >rows.jsonl
+    lazylora plan "${flags[@]}" | grep 'set aside from --data'
+    launch bash "$ROOT/tests/released/pipeline.sh" run "${flags[@]}"
+    eventually test -e run/sockets
+    kill -KILL -- "-$job"
+    await_end
+    holds run/run.json 'first.datasets | map(.rows) == [100]'
+    lazylora resume run --max-read-rate 1G
+    [[ -e run/finished ]]
+}
+
 run_tests

@@ -67,6 +67,12 @@ static int add_results(const struct job *job, json_t *status)
     for (size_t i = 0; i < json_array_size(results); i++)
         steps_done = size_max(steps_done, field_size(json_array_get(results, i), "steps"));
     field_set_size(status, "steps_done", steps_done);
+    /* What was saved lags behind quick steps. */
+    if (field_size(status, "step") < steps_done && !field_size(status, "fill_sweeps")) {
+        field_set_size(status, "step", steps_done);
+        field_set_real(status, "fraction", (double)steps_done / (double)job->layout.steps);
+        json_object_set_new(status, "phase", json_null());
+    }
     json_object_set(status, "loss", json_object_get(first, "loss"));
 
     size_t retries = 0;

@@ -16,7 +16,7 @@
 enum { MAX_DEPTH = 8, MAX_FILES = 1000000 };
 
 static const char DATA_FILE[] = "*.@(json|jsonl|ndjson|csv|tsv|tab|psv|txt|md|parquet|pq|arrow|"
-                                "feather|zip|tar|gz|zst|xz|bz2)";
+                                "feather|zip|tar|tgz|txz|tbz|tbz2|tzst|gz|zst|xz|bz2)";
 static const char PROSE_FILE[] = "*.@(txt|md)?(.gz|.zst|.xz|.bz2)";
 static const char ABOUT_THE_DATA[] =
     "@(.*|_success|_metadata|_common_metadata|__macosx|__pycache__|*.py|*.lock|"
@@ -54,8 +54,8 @@ static bool list_saved(struct folder_listing *listing, const char *below)
     return files != NULL;
 }
 
-/* Names are only counted, so that the wrong folder is refused at once. Listing reports what does not
-   open. */
+/* Names are only counted, so that the wrong folder is refused at once. Listing reports what does
+   not open. */
 static int check_size(const char *root, const char *path, size_t depth, size_t *entries)
 {
     DIR *folder = opendir(path);
@@ -256,7 +256,7 @@ static int files_in(const char *path, const char *root, const char *words, bool 
     return STATUS_OK;
 }
 
-/* Flags hold absolute paths, so "org/name" has been put under the working folder. */
+/* An "org/name" that the cache lacks has been taken for a path under the working folder. */
 static const char *as_typed(const char *path)
 {
     AUTO_FREE char *here = path_absolute(".");
@@ -280,7 +280,7 @@ int dataset_files(const char *path, bool is_held_out, json_t **files)
     const bool may_be_cached = hub_is_repository_name(name) && !file_exists(root);
     AUTO_FREE char *snapshot = may_be_cached ? hub_dataset_snapshot(name) : NULL;
     if (snapshot)
-        return files_in(as_typed(path), snapshot, words, is_held_out, files);
+        return files_in(path, snapshot, words, is_held_out, files);
     return !may_be_cached || matches(DATA_FILE, name)
                ? REFUSE("cannot open %s: %s; check the path", path, why)
                : REFUSE("cannot open %s, and %s is not in the Hugging Face cache; check the path, "

@@ -87,6 +87,15 @@ static size_t count_regular_rows(const struct csv_table *table)
     return 4 * regular > 3 * rows ? regular : 0;
 }
 
+/* As under the header of a table in Markdown. */
+static bool is_ruling(struct text_span line)
+{
+    for (size_t i = 0; i < line.length; i++)
+        if (!strchr("|-:+= \t\r\n", line.data[i]))
+            return false;
+    return true;
+}
+
 /* Prose has long phrases, and a space after its commas. */
 static bool looks_like_names(const struct csv_table *table, struct text_span line)
 {
@@ -94,7 +103,7 @@ static bool looks_like_names(const struct csv_table *table, struct text_span lin
     for (size_t i = 0; i < json_array_size(table->names); i++)
         if (cells_at(table->names, i).length > MAX_NAME_BYTES)
             return false;
-    return !memmem(line.data, line.length, spaced, sizeof spaced) &&
+    return !is_ruling(line) && !memmem(line.data, line.length, spaced, sizeof spaced) &&
            !span_equal(line, span_line(table->body)) && !span_starts(line, "\t");
 }
 
