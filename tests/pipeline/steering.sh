@@ -43,7 +43,7 @@ test_a_run_stops_when_its_step_is_saved_and_a_watched_page_follows_it() {
     cmp run/adapter/adapter_model.safetensors run/checkpoints/step-*0"$steps"/adapter_model.safetensors
     [[ ! -e run/logs/failures.log ]]
     wait "$watcher"
-    edit_json run/status.json '.step = 0 | .fraction = 0'
+    jq '.step = 0 | .fraction = 0' run/status.json >lagging && mv lagging run/status.json
     lazylora status run --json | jq -e ".step == $steps and .fraction == $steps / .steps"
     data_of_page run/report.html | jq -e ".watch == null and .runs[0].steps_done == $steps"
 
