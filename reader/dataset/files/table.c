@@ -87,13 +87,14 @@ static size_t count_regular_rows(const struct csv_table *table)
     return 4 * regular > 3 * rows ? regular : 0;
 }
 
-/* As under the header of a table in Markdown. */
-static bool is_ruling(struct text_span line)
+/* The line under a Markdown table's header. */
+static bool is_markdown_rule(struct text_span line)
 {
     for (size_t i = 0; i < line.length; i++)
-        if (!strchr("|-:+= \t\r\n", line.data[i]))
+        if (!strchr("|-: \t\r\n", line.data[i]))
             return false;
-    return true;
+    return line.length > 0 && memchr(line.data, '|', line.length) &&
+           memchr(line.data, '-', line.length);
 }
 
 /* Prose has long phrases, and a space after its commas. */
@@ -103,7 +104,7 @@ static bool looks_like_names(const struct csv_table *table, struct text_span lin
     for (size_t i = 0; i < json_array_size(table->names); i++)
         if (cells_at(table->names, i).length > MAX_NAME_BYTES)
             return false;
-    return !is_ruling(line) && !memmem(line.data, line.length, spaced, sizeof spaced) &&
+    return !is_markdown_rule(line) && !memmem(line.data, line.length, spaced, sizeof spaced) &&
            !span_equal(line, span_line(table->body)) && !span_starts(line, "\t");
 }
 
@@ -203,16 +204,6 @@ static bool is_padded(struct text_span text, struct dialect dialect)
         if (!span_starts(cells_at(exact, i), " "))
             return false;
     return cells_used(exact) > 1;
-}
-
-/* The line under a Markdown table's header. */
-static bool is_markdown_rule(struct text_span line)
-{
-    for (size_t i = 0; i < line.length; i++)
-        if (!strchr("|-: \t\r\n", line.data[i]))
-            return false;
-    return line.length > 0 && memchr(line.data, '|', line.length) &&
-           memchr(line.data, '-', line.length);
 }
 
 /* Excel's "sep=;" line. */
