@@ -71,7 +71,6 @@ test_variants_learn_as_they_would_alone() {
 
 test_bad_targets_and_adapters_are_refused_before_a_run_exists() {
     refused 2 'did you mean o_proj' train_on small run --targets o_porj
-    refused 2 'outside the layers' train_on small run --targets lm_head
     refused 2 'rank contradicts' train_on small run --adapter "$CASES/small/adapter" --rank 16
     refused 2 'would not be applied' train_on small run --adapter "$CASES/kimi_linear/adapter"
     [[ ! -e run/run.json ]]

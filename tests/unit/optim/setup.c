@@ -81,7 +81,7 @@ Test(setup, what_matches_nothing_is_refused)
 {
     REFUSED("--targets q_prj", "did you mean q_proj?");
     REFUSED("--targets o_proj,proj", "'proj' matches no");
-    REFUSED("--targets lm_head", "'lm_head' matches no");
+    REFUSED("--targets lm_head", "outside the layers");
     REFUSED("--targets input_layernorm", "matches no linear module");
     REFUSED("--targets ,", "empty");
     REFUSED("--targets kv_b_proj --layers 0-1", "layer 2 has it");
