@@ -30,5 +30,6 @@ struct update_step update_step_of(const struct hyperparameters *hyper, size_t st
     return (struct update_step){.number = step,
                                 .lr = learning_rate(hyper, step),
                                 .weight_decay = hyper->weight_decay,
-                                .gradient_scale = (float)fmin(1, allowed)};
+                                .gradient_scale = (float)fmin(1, allowed),
+                                .b_scale = 1};
 }

@@ -92,7 +92,8 @@ static void orthogonal_step(const struct update_step *step, const struct update_
                                          : (struct channels){rows, columns, columns, 1};
     AUTO_FREE double *direction = direction_of(channels, state);
     const double size = step_size(step, slice);
-    const float decay = (float)(step->lr * step->weight_decay);
+    const double scale = slice->factor == FACTOR_B ? step->b_scale : 1;
+    const float decay = (float)(1 - scale + step->lr * step->weight_decay);
     for (size_t i = 0; i < slice->count; i++) {
         float *value = &slice->values[place_of(channels, i / channels.rank, i % channels.rank)];
         *value -= decay * *value + (float)(size * direction[i]);

@@ -9,6 +9,10 @@ static const double GUESSED_OUTPUT = 3e-3 * 2 * 4;
 /* Chosen on SmolLM2, for runs of USUAL_STEPS. */
 static const double A_LENGTH = 2.4, LAST_SHARE = 0.5, USUAL_STEPS = 7;
 static const double FULL_ENOUGH = 0.75;
+/* Chosen on Granite. Some excess is aimed at, since what is best at once is too timid for later.
+   With faster growth, the size swings from step to step. */
+static const double CORRECTION = 0.4, USEFUL_EXCESS = 0.15, MOST_GROWTH = 1.1;
+enum { FIRST_CORRECTED_STEP = 3 }; /* the search has just sized the first update */
 static const double SPACING = 2.5; /* between the lengths of a search */
 enum { SEARCHED_LENGTHS = SEARCH_TRIALS - 1 };
 /* A rise of the loss, as a share of it and in standard errors on top. */
@@ -20,27 +24,49 @@ struct pace pace_first(const struct hyperparameters *hyper, const struct adapter
     return (struct pace){.b_size = hyper->has_lr ? hyper->peak_lr : guess, .a_length = A_LENGTH};
 }
 
-/* It falls in a straight line. A longer run takes shorter steps, whose noise adds up to the same.
- */
+static double length_of_run(const struct hyperparameters *hyper, size_t step)
+{
+    return (double)size_max(step, scheduled_steps(hyper, step));
+}
+
+/* A longer run takes shorter steps, whose noise adds up to the same. */
+static double share_in_run_of(double steps)
+{
+    return sqrt(fmin(1, USUAL_STEPS / steps));
+}
+
+/* It falls in a straight line. */
 static double decay_at(const struct hyperparameters *hyper, size_t step)
 {
     if (step > hyper->steps)
         return 0;
     if (step == 1)
         return 1;
-    const double steps = (double)size_max(step, scheduled_steps(hyper, step));
-    return sqrt(fmin(1, USUAL_STEPS / steps)) *
-           (1 - (1 - LAST_SHARE) * (double)(step - 1) / (steps - 1));
+    const double steps = length_of_run(hyper, step);
+    return share_in_run_of(steps) * (1 - (1 - LAST_SHARE) * (double)(step - 1) / (steps - 1));
+}
+
+/* For B and its rate alike, as if the search had found that much more. */
+static double correction_at(const struct hyperparameters *hyper, size_t step,
+                            struct gradient_facts gradient, double weight)
+{
+    if (isnan(gradient.excess) || step < FIRST_CORRECTED_STEP || step > hyper->steps)
+        return 1;
+    const double trust = sqrt(weight) * share_in_run_of(length_of_run(hyper, step));
+    const double wanted = exp(CORRECTION * (USEFUL_EXCESS - gradient.excess));
+    return pow(fmin(wanted, gradient.has_seen_rows ? 1 : MOST_GROWTH), trust);
 }
 
 struct update_step pace_advance(struct pace *pace, const struct hyperparameters *hyper, size_t step,
-                                double gradient_norm, double batch_filling)
+                                struct gradient_facts gradient)
 {
-    struct update_step update = update_step_of(hyper, step, gradient_norm);
+    struct update_step update = update_step_of(hyper, step, gradient.norm);
     /* The few rows that end an epoch give a noisy gradient, which must not get a whole step. */
-    const double weight = fmin(1, batch_filling / FULL_ENOUGH),
+    const double weight = fmin(1, gradient.batch_filling / FULL_ENOUGH),
                  share = sqrt(weight) * decay_at(hyper, step);
     update.gradient_scale *= (float)weight;
+    update.b_scale = correction_at(hyper, step, gradient, weight);
+    pace->b_size *= update.b_scale;
     update.lr = pace->lr = share * pace->b_size;
     update.a_length = share * pace->a_length;
     pace->revision = 0;

@@ -1,5 +1,6 @@
 /* The step sizes of a measured rule. B's depends on the model and the data, so the first update is
-   searched for it. Each later update is checked, and searched if it made the loss jump. */
+   searched for it, and later gradients correct it. Each later update is checked, and searched if it
+   made the loss jump. */
 #pragma once
 
 #include "optim/rules/hyperparameters.h"
@@ -23,11 +24,21 @@ struct trial_loss {
     double error; /* the standard error of the difference */
 };
 
+/* What is known of the gradient that an update follows. */
+struct gradient_facts {
+    double norm;
+    double batch_filling;
+    /* From -1, if it asks for more of everything that the adapter adds, to 1 if for less; NAN if
+       the adapter's size is to be left alone. */
+    double excess;
+    bool has_seen_rows; /* which ask for more of what was learnt from them, however harmful */
+};
+
 /* Before the first update. */
 struct pace pace_first(const struct hyperparameters *hyper, const struct adapter_spec *spec);
 /* For the update after the one that `pace` belongs to, which it then describes. */
 struct update_step pace_advance(struct pace *pace, const struct hyperparameters *hyper, size_t step,
-                                double gradient_norm, double batch_filling);
+                                struct gradient_facts gradient);
 
 /* 0, CHECK_TRIALS or SEARCH_TRIALS. */
 size_t pace_trials(const struct pace *pace);

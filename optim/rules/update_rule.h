@@ -10,6 +10,7 @@ struct update_step {
     double lr, weight_decay;
     float gradient_scale; /* from clipping: each gradient is multiplied by it first */
     double a_length;      /* under a measured rule, lr is for B alone: see pace.h */
+    double b_scale;       /* and B is first multiplied by this */
 };
 
 /* Consecutive values of one matrix. */

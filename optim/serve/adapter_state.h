@@ -20,6 +20,7 @@ struct adapter_state {
     struct gradients gradients;
     struct gradients own; /* among several ranks, this one's part of those */
     double gradient_norm;
+    double excess;        /* as in struct gradient_facts */
     size_t tokens;        /* that the gradient is from; 0 counts as a full batch */
     struct ruling ruling; /* on its last update */
 };

@@ -2,6 +2,7 @@
 
 #include "optim/cluster/all_reduce.h"
 #include "optim/cluster/resync.h"
+#include "optim/serve/update.h"
 #include "optim/store/best.h"
 #include "optim/store/history.h"
 #include "optim/store/publish.h"
@@ -234,6 +235,8 @@ int optimizer_measure(struct optimizer *optimizer, bool without_rows, double *la
     }
     if (!alone)
         TRY(add_ranks(optimizer, without_rows, layer_norms));
+    for (size_t i = 0; i < optimizer->job->adapter_count; i++)
+        TRY(update_measure_excess(&optimizer->states[i]));
     optimizer->measured = true;
     return STATUS_OK;
 }

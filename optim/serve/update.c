@@ -2,6 +2,8 @@
 
 #include "proto/util/alloc.h"
 
+#include <math.h>
+
 static double batch_filling(const struct adapter_state *state)
 {
     const struct job *job = state->job;
@@ -10,18 +12,58 @@ static double batch_filling(const struct adapter_state *state)
     return state->tokens && full ? (double)state->tokens / (double)full : 1;
 }
 
+static bool has_seen_rows(const struct adapter_state *state)
+{
+    const struct job *job = state->job;
+    return state->current.step * job->layout.batch_tokens >=
+           job_dataset_or_blank(job, state->record->dataset).tokens;
+}
+
 static struct update_step next_step(const struct adapter_state *state, struct pace *pace)
 {
     const size_t step = state->current.step + 1;
     *pace = state->current.pace;
-    return state->rule->is_measured
-               ? pace_advance(pace, &state->hyper, step, state->gradient_norm, batch_filling(state))
-               : update_step_of(&state->hyper, step, state->gradient_norm);
+    const struct gradient_facts gradient = {state->gradient_norm, batch_filling(state),
+                                            state->excess, has_seen_rows(state)};
+    return state->rule->is_measured ? pace_advance(pace, &state->hyper, step, gradient)
+                                    : update_step_of(&state->hyper, step, state->gradient_norm);
 }
 
 double update_next_lr(const struct adapter_state *state)
 {
     return next_step(state, &(struct pace){0}).lr;
+}
+
+/* Each column of each B has a slope of the loss along itself. Their sum is set against the sum of
+   their sizes, which needs no knowledge of the curvature. */
+int update_measure_excess(struct adapter_state *state)
+{
+    state->excess = NAN;
+    /* A given rate is kept, and so is what another run has learnt. */
+    if (!state->rule->is_measured || state->hyper.has_lr || state->record->source)
+        return STATUS_OK;
+    const struct adapter *adapter = &state->adapter;
+    AUTO_FREE float *values = allocate(BLOCK_FLOATS, sizeof *values);
+    AUTO_FREE float *gradients = allocate(BLOCK_FLOATS, sizeof *gradients);
+    double sum = 0, sizes = 0;
+    for (struct adapter_block block = block_first(adapter, 0, 0); block.count;
+         block_next(adapter, &block)) {
+        if (block.factor != FACTOR_B)
+            continue;
+        TRY(stop_if_damaged(checkpoint_read_values(&state->current, &block, values)));
+        TRY(stop_if_damaged(
+            gradients_read(&state->gradients, state->current.step + 1, &block, gradients)));
+        const size_t rank = factor_extent(adapter, block.layer, block.role, FACTOR_B).columns;
+        for (size_t column = 0; column < rank; column++) {
+            double slope = 0;
+            for (size_t i = column; i < block.count; i += rank)
+                slope += (double)values[i] * gradients[i];
+            sum += slope;
+            sizes += fabs(slope);
+        }
+    }
+    state->excess = sizes > 0 ? sum / sizes : NAN;
+    return STATUS_OK;
 }
 
 static int read_block(struct adapter_state *state, const struct adapter_block *block, float *values,

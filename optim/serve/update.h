@@ -3,6 +3,8 @@
 
 #include "optim/serve/adapter_state.h"
 
+/* Once the gradient is whole. */
+int update_measure_excess(struct adapter_state *state);
 /* The current ones, moved by the measured gradient. */
 int update_apply(struct adapter_state *state, struct adapter_checkpoint *next);
 /* The current ones, with the last update as long as the ruling says. */

@@ -87,6 +87,61 @@ Test(orthogonal, steps_downhill_by_the_stated_sizes_across_blocks)
     }
 }
 
+/* Step 3 of an adapter of one module, under a gradient that is a multiple of its values. Gives what
+   B was multiplied by, having checked that the rest of its change is the step. */
+static double scale_under(const char *run, const char *flags, float multiple)
+{
+    AUTO_FREE char *all = text_printf("--targets mlp.down_proj --rank 4 %s", flags);
+    start(run, all);
+    fixture_train_to(2);
+    const size_t in_a = 4 * fixture.shape.dense_width, in_b = 4 * fixture.shape.hidden;
+    AUTO_FREE float *before = fixture_values(0), *gradient = fixture_values(0);
+    for (size_t i = 0; i < in_a + in_b; i++)
+        gradient[i] *= multiple;
+    const struct pace *pace = &fixture.optimizer.states->current.pace;
+    const double size = pace->b_size;
+    SUCCEEDS(optimizer_store_gradient(&fixture.optimizer, 0, 0, 0, gradient));
+    cr_assert(fixture_measure());
+    SUCCEEDS(optimizer_apply(&fixture.optimizer));
+    const double scale = pace->b_size / size;
+    AUTO_FREE float *after = fixture_values(0);
+    for (size_t i = in_a; i < in_a + in_b; i++)
+        before[i] *= (float)scale;
+    cr_assert_float_eq(root_mean_square_between(before + in_a, after + in_a, in_b) / pace->lr, 1,
+                       1e-4);
+    return scale;
+}
+
+Test(orthogonal, an_adapter_that_does_too_much_shrinks_with_its_rate)
+{
+    cr_assert_float_eq(scale_under("too-much", "", 1), exp(-0.34), 1e-9);
+    cr_assert_eq(scale_under("no-gradient", "", 0), 1);
+    cr_assert_eq(scale_under("given-rate", "--lr 0.01", 1), 1);
+    cr_assert_eq(scale_under("begun-elsewhere", "--adapter too-much/adapter", 1), 1);
+}
+
+static double correction(size_t step, size_t steps, double excess, bool has_seen_rows)
+{
+    return pace_advance(&(struct pace){.b_size = 1}, &(struct hyperparameters){.steps = steps},
+                        step, (struct gradient_facts){1, 1, excess, has_seen_rows})
+        .b_scale;
+}
+
+Test(orthogonal, only_new_rows_make_an_adapter_grow_and_only_so_fast)
+{
+    cr_assert_float_eq(correction(3, 7, -0.05, false), exp(0.08), 1e-12);
+    cr_assert_float_eq(correction(3, 7, -1, false), 1.1, 1e-12);
+    cr_assert_float_eq(correction(3, 28, -1, false), sqrt(1.1), 1e-12);
+    cr_assert_eq(correction(3, 7, -1, true), 1);
+    cr_assert_lt(correction(3, 7, 1, true), 1);
+}
+
+Test(orthogonal, neither_a_searched_update_nor_an_ended_variant_is_corrected)
+{
+    cr_assert_eq(correction(2, 7, 1, false), 1);
+    cr_assert_eq(correction(8, 7, 1, false), 1);
+}
+
 /* A loss of 2 that falls by `gain` at the length `best`, along a parabola. */
 static struct ruling search(double best, double gain, double error)
 {
