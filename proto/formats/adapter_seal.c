@@ -148,6 +148,14 @@ static bool is_recorded(const json_t *metadata, const char *key, uint64_t checks
     return json_equal(found, json_object_get(metadata, key));
 }
 
+static bool has_spare_bytes(const struct tensor_table *table)
+{
+    uint64_t used = table->data_offset;
+    for (size_t i = 0; i < table->count; i++)
+        used += table->entries[i].bytes;
+    return used != table->file_bytes;
+}
+
 int adapter_seal_verify(const char *folder)
 {
     AUTO_FREE char *path = text_printf("%s/" ADAPTER_MODEL_NAME, folder);
@@ -164,6 +172,10 @@ int adapter_seal_verify(const char *folder)
     if (!is_recorded(table.metadata, TENSORS_KEY, tensors))
         return REFUSE("%s does not match its checksum; copy the adapter again, from its run's "
                       "checkpoints/ if need be",
+                      path);
+    if (has_spare_bytes(&table))
+        return REFUSE("%s has bytes that belong to no tensor, so PEFT cannot load it; copy the "
+                      "adapter again, from its run's checkpoints/ if need be",
                       path);
     TRY(hash_settings(config_path, &settings));
     if (!is_recorded(table.metadata, SETTINGS_KEY, settings))
