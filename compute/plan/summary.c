@@ -36,9 +36,15 @@ static size_t redone_layers(const struct plan *plan)
     return layout_redone_layers(&plan->layout, plan->work.shape.layers - plan->work.lowest_layer);
 }
 
+/* In a short job, the one reading of a model that then stays in memory can be most of the time. */
+static bool loading_limits(const struct plan *plan)
+{
+    return plan->time.bytes_read == 0 && plan->time.loading > plan_total_seconds(plan) / 2;
+}
+
 static bool disk_limits(const struct plan *plan)
 {
-    return plan->time.reading > plan->time.arithmetic;
+    return plan->time.reading > plan->time.arithmetic || loading_limits(plan);
 }
 
 static const char *best_help(const struct plan *plan)
@@ -48,6 +54,8 @@ static const char *best_help(const struct plan *plan)
         return time->seconds - time->other_stages > 1.2 * time->arithmetic
                    ? "more --memory, to read further ahead"
                    : "more cores, or fewer --layers";
+    if (loading_limits(plan))
+        return "a faster disk";
     if (time->dense_reading > 0.3 * time->reading)
         return "a --trunk on a fast disk, or a larger batch";
     return time->reading > 2 * time->arithmetic && !plan->work.measures_steps
@@ -200,10 +208,14 @@ void summary_print(const struct plan *plan, FILE *out)
     if (time->loading > 0 && time->bytes_read == 0)
         fprintf(out, "  %-10s the model stays in memory, and reading it once takes %s of that\n",
                 "", quantity_seconds(time->loading).text);
-    fprintf(out, "  %-10s %s: a step computes for %s (%s) and reads %s in %s\n", "limited by",
+    AUTO_FREE char *reading =
+        loading_limits(plan)
+            ? text_printf(", once the model is read")
+            : text_printf(" and reads %s in %s", quantity_bytes(time->bytes_read).text,
+                          quantity_seconds(time->reading).text);
+    fprintf(out, "  %-10s %s: a step computes for %s (%s)%s\n", "limited by",
             disk_limits(plan) ? "the disk" : "arithmetic", quantity_seconds(time->arithmetic).text,
-            job->layout.precision, quantity_bytes(time->bytes_read).text,
-            quantity_seconds(time->reading).text);
+            job->layout.precision, reading);
     fprintf(out, "  %-10s %s\n", "best help", best_help(plan));
     machine_summary_print_remedies(plan, out);
 }

@@ -42,6 +42,9 @@ test_a_finished_run_needs_no_room_and_gets_its_adapter_back() {
     train run --steps 2 --memory 1M
     diff -r kept run/adapter
     local weights=run/adapter/adapter_model.safetensors
+    echo >>$weights
+    refused 1 'bytes that belong to no tensor' train run --steps 2
+    cp kept/adapter_model.safetensors $weights
     printf damage | dd of=$weights bs=1 seek=$(($(stat -c %s $weights) - 6)) conv=notrunc
     refused 1 'adapter is not as the run left it' train run --steps 2
     : >$weights
@@ -69,6 +72,10 @@ test_the_plan_counts_the_one_reading_of_a_model_that_fits() {
     holds plan.json '.[0] | .bytes_read_per_step == 0 and (.loading_seconds * 5e4 / $bytes | . > 0.6 and . < 2)' \
         --argjson bytes "$(cat "$golden"/model/*.safetensors | wc -c)"
     holds plan.json '.[0] | .seconds_per_step > .loading_seconds'
+    plan --max-read-rate 50K --gflops 100 --steps 1 >said
+    grep -q 'limited by the disk: .*once the model is read' said
+    grep -q 'best help *a faster disk$' said
+    plan --max-read-rate 50K --gflops 100 --steps 1000000 | grep 'limited by arithmetic'
 }
 
 test_the_plan_counts_that_the_first_step_finds_the_pool_empty() {
