@@ -70,13 +70,10 @@ static int take_model_of_run(struct export_flags *settings)
         return REFUSE("--model DIR is required, since %s is not in a run", settings->adapter);
     AUTO_JOB struct job run = {0};
     TRY(job_open(folder, &run));
-    for (size_t i = 0; i < run.settings.model.count; i++) {
-        if (file_exists(run.settings.model.at[i])) {
-            settings->model = run.settings.model;
-            return STATUS_OK;
-        }
-    }
-    return REFUSE("the model of %s is no longer where it was; give --model", folder);
+    if (!job_model_is_there(&run))
+        return REFUSE("the model of %s is no longer where it was; give --model", folder);
+    settings->model = run.settings.model;
+    return STATUS_OK;
 }
 
 static int run(struct export_flags *settings)

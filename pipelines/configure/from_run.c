@@ -144,9 +144,7 @@ static int find_model(struct settings *settings)
     AUTO_JOB struct job run = {0};
     const int status = job_open(settings->adapter_runs.at[0], &run);
     const struct settings *stored = &run.settings;
-    bool is_there = false;
-    for (size_t i = 0; i < stored->model.count; i++)
-        is_there |= file_exists(stored->model.at[i]);
+    const bool is_there = job_model_is_there(&run);
     if (!is_there && settings->model.count)
         return STATUS_OK;
     TRY(status);

@@ -226,6 +226,14 @@ bool job_is_surveyed(const struct job *job)
     return job->shape.layers > 0;
 }
 
+bool job_model_is_there(const struct job *job)
+{
+    for (size_t i = 0; i < job->settings.model.count; i++)
+        if (file_exists(job->settings.model.at[i]))
+            return true;
+    return false;
+}
+
 bool job_has_layout(const struct job *job)
 {
     return !job_layout_is_blank(&job->layout);

@@ -35,7 +35,7 @@
     /* Only in a draft. */ \
     IF_SET(bool, extends) \
     IF_SET(bool, from_folder)             /* by `resume` */ \
-    IF_SET(const char *, kept_work)       /* where it could keep that */ \
+    IF_SET(const char *, kept_work)       /* the scratch that it takes if it `keeps_work` */ \
     ALWAYS(const char *, earlier_scratch)
 // clang-format on
 
@@ -97,6 +97,8 @@ int job_from_json(const json_t *root, struct job *job);
 /* "train", "eval", ... */
 const char *job_kind_name(enum job_kind kind);
 bool job_is_surveyed(const struct job *job);
+/* Whether any folder of its model is still where the job found it. */
+bool job_model_is_there(const struct job *job);
 bool job_has_layout(const struct job *job);
 bool job_trains(const struct job *job);
 /* The same, or only plans to. */

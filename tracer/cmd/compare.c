@@ -24,7 +24,7 @@ DECLARE_FLAGS(compare_flags, COMPARE_FLAGS)
 
 static const struct command_spec COMMAND = {
     "lazylora compare",
-    "Compares a file of 'lazylora dump' with another engine's hidden states, layer by layer:\n"
+    "Compares a file of 'lazylora dump' with another engine's hidden states, layer by layer: "
     "a safetensors file with hidden.N, or a folder of kimi-k3-in-c's h_layer_NNN.bin.",
     "lazylora compare ours.safetensors theirs/", "OURS THEIRS...", .flags = compare_flags_table};
 

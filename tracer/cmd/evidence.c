@@ -18,7 +18,7 @@ DECLARE_FLAGS(evidence_flags, EVIDENCE_FLAGS)
 
 static const struct command_spec COMMAND = {
     "lazylora evidence",
-    "Bundles a run's settings, metrics, evaluations and traces with a SHA256SUMS.\n"
+    "Bundles a run's settings, metrics, evaluations and traces with a SHA256SUMS. "
     "Local paths, shell commands and the text of traces are left out.",
     "lazylora evidence my-run --add check.txt --add gradcheck.txt --out my-run-evidence", "RUN",
     .flags = evidence_flags_table};
