@@ -5,7 +5,7 @@
 
 ORIGINAL=(--steps=100 --batch-tokens=1024 --lr=5e-4 --warmup=5)
 LAPTOP=(--max-read-rate 115M --gflops 300 --threads 4 --memory 6G --free-space 117G)
-ADAMW_RATES=(7e-4 1.2e-3 2e-3 3.3e-3 5.5e-3)
+ADAMW_RATES=(1.5e-4 2.5e-4 4e-4 7e-4 1.2e-3 2e-3 3.3e-3 5.5e-3)
 HELD_OUT_BYTES=50000
 CURVE_POINTS=10
 
@@ -91,9 +91,26 @@ try() {
     score "$@"
 }
 
+# tune_adamw FLAG...: five rates in a row, grown from the middle two at whichever end is better.
+tune_adamw() {
+    local low=3 high=4 place
+    for place in $low $high; do
+        try "adamw-${ADAMW_RATES[place]}" "$@" "--lr=${ADAMW_RATES[place]}"
+    done
+    while ((high - low < 4)); do
+        if jq -es --arg low "adamw-${ADAMW_RATES[low]}" --arg high "adamw-${ADAMW_RATES[high]}" \
+            'INDEX(.recipe) | .[$low].loss < .[$high].loss' "$folder/scores.jsonl" >/dev/null; then
+            place=$((--low))
+        else
+            place=$((++high))
+        fi
+        try "adamw-${ADAMW_RATES[place]}" "$@" "--lr=${ADAMW_RATES[place]}"
+    done
+}
+
 bench_to_loss() {
     local kept=${SETTING_CACHE:-$folder/kept} data=("${SETTING_DATA[@]/#/--data=}") held_out=("${SETTING_EVAL_DATA[@]/#/--eval-data=}")
-    local priced=${SETTING_PRICE_AS:-$kept/hollow-k3} recipe words size rate
+    local priced=${SETTING_PRICE_AS:-$kept/hollow-k3} recipe words size
     make_folder "$kept"
     ((${#held_out[@]})) || set_rows_aside
     [[ $SETTING_PRICE_AS || -e $priced/config.json ]] || in_foreground lazylora-synth --out "$priced" --preset k3 --hollow >&2
@@ -113,9 +130,7 @@ bench_to_loss() {
     price
     mapfile -t size < <(jq -r '"--optimizer=\(.optimizer)", "--steps=\(.steps)", "--batch-tokens=\([.batch_tokens, 1024] | max)"' "$folder/price.json")
     try default "${size[@]}"
-    for rate in ${SETTING_TUNE_ADAMW:+"${ADAMW_RATES[@]}"}; do
-        try "adamw-$rate" "${size[@]:1}" "--lr=$rate"
-    done
+    [[ -z $SETTING_TUNE_ADAMW ]] || tune_adamw "${size[@]:1}"
     for recipe in "${SETTING_RECIPE[@]}"; do
         read_recipe "$recipe"
         try "${recipe//[^A-Za-z0-9.,=_-]/_}" "${words[@]}"

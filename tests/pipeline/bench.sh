@@ -37,6 +37,23 @@ test_recipes_are_held_against_the_originals_loss() {
     grep -E '^  original +100 +100 .* 100 % .* reached' table
 }
 
+# rates_tried BEST: by the search, if the loss grew with the distance from that rate.
+rates_tried() (
+    # shellcheck source=../../pipelines/lib/to_loss.sh
+    source "$ROOT/pipelines/lib/to_loss.sh"
+    folder=$(mktemp -dp .) best=$1
+    # shellcheck disable=SC2317  # tune_adamw calls it
+    try() { jq -nc --arg recipe "$1" "{\$recipe, loss: (${2#--lr=} / $best | log | fabs)}" >>"$folder/scores.jsonl"; }
+    tune_adamw
+    jq -r '.recipe[6:]' "$folder/scores.jsonl" | xargs
+)
+
+test_adamw_is_tuned_towards_its_best_rate() {
+    same "$(rates_tried 1e-4)" '7e-4 1.2e-3 4e-4 2.5e-4 1.5e-4'
+    same "$(rates_tried 7e-4)" '7e-4 1.2e-3 4e-4 2e-3 2.5e-4'
+    same "$(rates_tried 3e-3)" '7e-4 1.2e-3 2e-3 3.3e-3 5.5e-3'
+}
+
 test_a_mistake_is_refused_before_any_training() {
     refused 2 'needs a --model and --data' lazylora bench --to-loss
     refused 2 'curves belongs to --to-loss' lazylora bench --curves
