@@ -16,6 +16,14 @@ test_some_cuts_under_the_others() {
     cut adamw orthogonal kto cache trace eval --sample 5
 }
 
+test_a_finished_run_drops_the_notes_that_a_cut_brought_back() {
+    local train=(lazylora train --model "$CASES/small/model" --data "$CASES/small/data.jsonl" --steps 1 --run run)
+    "${train[@]}"
+    cp run/status.json run/status.json.partial
+    "${train[@]}"
+    [[ -s run/status.json && ! -e run/status.json.partial ]]
+}
+
 test_the_simulator_notices_a_missing_sync() {
     need_strace
     cut dump --each-sync >found

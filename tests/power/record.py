@@ -49,7 +49,8 @@ class Listener:
         call, listed, result, opened = parts.groups()
         arguments, result = listed.split(", "), int(result)
         if call in ("openat", "creat"):
-            path = path_of(f"<{opened}>")
+            # A process that is killed as the call returns has no descriptor left to look up.
+            path = path_of(f"<{opened}>") if opened else self.paths(process, arguments)[0]
             if "O_TMPFILE" in listed:
                 self.nameless[process, f"/proc/self/fd/{result}"] = path
                 self.add(began, "nameless", path)
