@@ -43,7 +43,7 @@ mark_finished() {
 
 report_finished() {
     trap finish EXIT
-    notes+=("$folder"/{sockets,status.json.partial}) # a power cut may have brought them back
+    notes+=("$folder"/{sockets,status.json.partial,routing.spool,logs/failure.txt}) # a power cut may bring them back
     lazylora-clear --scratch "$sockets"
     if [[ -e $folder/logs/stalled ]]; then
         say "$folder ended when its held-out loss stopped falling; a larger --patience, or 0, goes on"

@@ -19,9 +19,16 @@ test_some_cuts_under_the_others() {
 test_a_finished_run_drops_the_notes_that_a_cut_brought_back() {
     local train=(lazylora train --model "$CASES/small/model" --data "$CASES/small/data.jsonl" --steps 1 --run run)
     "${train[@]}"
-    cp run/status.json run/status.json.partial
+    find run -type f | sort >before
+    echo stale | tee run/{status.json.partial,routing.spool,logs/failure.txt}
     "${train[@]}"
-    [[ -s run/status.json && ! -e run/status.json.partial ]]
+    find run -type f | sort | diff before -
+}
+
+# This seed kills the run between writing a held-out loss and syncing it, and later cuts the power.
+test_a_line_that_a_killed_run_wrote_outlasts_a_power_cut() {
+    need_strace
+    python3 "$ROOT/tests/power/campaign.py" "$BUILD" 814 814
 }
 
 test_the_simulator_notices_a_missing_sync() {

@@ -69,7 +69,6 @@ static int open_at_cut(struct journal *journal, const char *folder, enum run_par
 {
     struct cut cut = {last_step, 0};
     AUTO_FREE char *path = run_path(folder, part);
-    const bool is_new = !file_exists(path);
     const char *parent = dirname(path);
     TRY(folder_create(parent));
     TRY(visit_lines(folder, part, move_cut, &cut, damage));
@@ -77,7 +76,10 @@ static int open_at_cut(struct journal *journal, const char *folder, enum run_par
     journal->fd = open(journal->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (journal->fd < 0 || ftruncate(journal->fd, (off_t)cut.offset) != 0)
         return file_cannot_write(journal->path);
-    return is_new ? folder_sync(parent) : STATUS_OK;
+    /* A run that was killed may have left lines, or the file's name, in memory only. */
+    journal->unsynced = cut.offset > 0;
+    TRY(journal_sync(journal));
+    return folder_sync(parent);
 }
 
 /* A power cut can leave zeros between whole lines, which other programs would stumble over. */
