@@ -57,7 +57,11 @@ test_a_supervised_run_waits_for_a_device_that_is_lost() {
     use_device
     use_case odd
     cp -r "${OCL_ICD_VENDORS:-/etc/OpenCL/vendors}" drivers
-    OCL_ICD_VENDORS=$PWD/drivers launch lazylora train "${inputs[@]}" --steps 1000000 --run run \
+    # A driver that the environment names could not be taken away.
+    IFS=: read -ra libraries <<<"${OCL_ICD_FILENAMES-}"
+    for i in "${!libraries[@]}"; do echo "${libraries[i]}" >"drivers/named-$i.icd"; done
+    unset OCL_ICD_FILENAMES
+    OCL_ICD_VENDORS=$PWD/drivers/ launch lazylora train "${inputs[@]}" --steps 1000000 --run run \
         --device gpu --supervise
     trap 'kill -KILL -- "-$job" 2>/dev/null || true' EXIT
     await_layers 2

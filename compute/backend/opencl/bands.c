@@ -3,7 +3,7 @@
 #include "compute/kernels/panel.h"
 #include "proto/util/alloc.h"
 
-enum { BAND_GRAIN = 128 }; /* rows: the widest tile */
+enum { BAND_GRAIN = 128, QUAD = 4 }; /* rows: whole tiles, or at least what kernels load at once */
 
 static struct device_buffer *streams[2];
 static size_t streamed;
@@ -59,7 +59,8 @@ static void multiply(struct backend_rows y, struct backend_rows x, const struct 
                      unsigned options, float scale, bool frozen)
 {
     size_t most = device_shares()->band / row_bytes(weight);
-    most -= most > BAND_GRAIN ? most % BAND_GRAIN : 0;
+    const size_t grain = most > BAND_GRAIN ? BAND_GRAIN : QUAD;
+    most -= most > grain ? most % grain : 0;
     if (!most) {
         device_note(FAIL("--gpu-memory has no room for a row of a weight"));
         return;

@@ -13,6 +13,7 @@ struct device_facts {
     bool shares_memory; /* its memory is the host's */
     size_t memory, largest_buffer, local_bytes;
     size_t group_items, group_sides[2]; /* the largest work-group */
+    size_t units;                       /* that run work-groups side by side */
 };
 
 /* Rows that lie `pitch` bytes apart on the host, and without gaps on the device. */

@@ -14,7 +14,7 @@ enum {
     SELF_TEST_BYTES = 64000,  /* the least --gpu-memory for the trials */
 };
 
-/* Every tile shape, type and option, with ragged edges. */
+/* Every type and option, with ragged edges; then the kernels for one type and layout. */
 static const struct trial SELF_TEST[] = {
     {1, DTYPE_BF16, 125, 123, 97, .options = 0},
     {2, DTYPE_MXFP4, 125, 123, 96, .options = PRODUCT_TRANSPOSED | PRODUCT_BF16},
@@ -23,6 +23,12 @@ static const struct trial SELF_TEST[] = {
     {6, DTYPE_F8_E4M3, 13, 21, 160, .options = 0},
     {7, DTYPE_INT4, 13, 21, 96, .options = PRODUCT_TRANSPOSED},
     {5, DTYPE_MXFP4, 18, 96, 64, .is_chain = true},
+    {8, DTYPE_F32, 69, 68, 72, .options = 0},
+    {9, DTYPE_F32, 69, 68, 72, .options = PRODUCT_TRANSPOSED},
+    {10, DTYPE_MXFP4, 69, 68, 96, .options = 0},
+    {11, DTYPE_MXFP4, 69, 68, 96, .options = PRODUCT_TRANSPOSED},
+    {12, DTYPE_BF16, 69, 68, 72, .options = 0},
+    {13, DTYPE_BF16, 69, 68, 72, .options = PRODUCT_TRANSPOSED},
 };
 /* Rounding stays under a tenth of this; one wrong term is a thousand times more. */
 static const double SELF_TEST_TOLERANCE = 1e-4;
@@ -79,7 +85,12 @@ static int open_and_test(const struct driver *driver, const struct job *job,
     TRY(check_memory(job));
     TRY(programs_build());
     bands_open();
-    return self_test(expected);
+    for (size_t tiling = 0; tiling < TILING_COUNT; tiling++) {
+        programs_impose_tiling(tiling);
+        TRY(self_test(expected));
+    }
+    programs_impose_tiling(BEST_TILING);
+    return STATUS_OK;
 }
 
 int opencl_open_with(const struct driver *driver, const struct job *job)

@@ -3,7 +3,8 @@
    A work-group computes one tile of y, DEPTH terms at a time, and each of its items keeps
    ITEM_ROWS by ITEM_OUTPUTS sums in registers. Every sum is one chain of fused multiply-adds in
    the order of its terms, so its bits depend neither on the tile's shape nor on where it is cut.
-   programs.c defines the shape, the types and the flags. */
+   programs.c defines the shape, the types and the flags. Unless W_TYPE is ANY_TYPE, the kernel is
+   for that type, one LAYOUT and regular operands alone. */
 
 #define ITEMS (GROUP_ROWS * GROUP_OUTPUTS)
 #define TILE_ROWS (GROUP_ROWS * ITEM_ROWS)
@@ -59,25 +60,44 @@ float load_one(operand from, uint at)
     return ((global const float *)from.data)[at];
 }
 
-/* `at` is a multiple of 4. */
-float4 load_aligned(operand from, uint at)
+/* A quad as it is stored, and its scale. `at` is a multiple of 4. Nothing here may look at what it
+   has loaded, or the item would wait for memory. */
+uint4 fetch_aligned(operand from, uint at)
 {
-    if (from.type == TYPE_MXFP4)
-        return decode_mxfp4(((global const ushort *)from.data)[at / 4],
-                            from.data[from.scales + at / 32]);
-    if (from.type == TYPE_INT4)
-        return decode_int4(((global const ushort *)from.data)[at / 4],
-                           ((global const ushort *)(from.data + from.scales))[at / 32]);
-    if (from.type == TYPE_FP8) {
+    global const uchar *scales = from.data + from.scales;
+    uint4 stored = 0;
+    if (from.type == TYPE_MXFP4) {
+        stored.x = ((global const ushort *)from.data)[at / 4];
+        stored.y = scales[at / 32];
+    } else if (from.type == TYPE_INT4) {
+        stored.x = ((global const ushort *)from.data)[at / 4];
+        stored.y = ((global const ushort *)scales)[at / 32];
+    } else if (from.type == TYPE_FP8) {
         const uint group = at / from.stride * ((from.stride + 127) / 128) + at % from.stride / 128;
-        return decode_fp8(((global const uchar4 *)from.data)[at / 4],
-                          ((global const float *)(from.data + from.scales))[group]);
+        stored.x = ((global const uint *)from.data)[at / 4];
+        stored.y = ((global const uint *)scales)[group];
+    } else if (from.type == TYPE_F32) {
+        stored = ((global const uint4 *)from.data)[at / 4];
+    } else {
+        stored.xy = ((global const uint2 *)from.data)[at / 4];
     }
-    if (from.type == TYPE_BF16)
-        return as_float4(convert_uint4(((global const ushort4 *)from.data)[at / 4]) << 16);
-    if (from.type == TYPE_F16)
-        return vload_half4(at / 4, (global const half *)from.data);
-    return ((global const float4 *)from.data)[at / 4];
+    return stored;
+}
+
+float4 decode(uint type, uint4 stored)
+{
+    const uint2 halves = stored.xy;
+    if (type == TYPE_MXFP4)
+        return decode_mxfp4(stored.x, stored.y);
+    if (type == TYPE_INT4)
+        return decode_int4(stored.x, stored.y);
+    if (type == TYPE_FP8)
+        return decode_fp8(as_uchar4(stored.x), as_float(stored.y));
+    if (type == TYPE_BF16)
+        return as_float4(convert_uint4(as_ushort4(halves)) << 16);
+    if (type == TYPE_F16)
+        return vload_half4(0, (const half *)&halves);
+    return as_float4(stored);
 }
 
 /* Where a tile's quad begins: across the tile, and in depth. */
@@ -87,25 +107,47 @@ uint2 place_of(operand from, uint index, uint tile_span)
                             : (uint2)(index % (tile_span / 4) * 4, index / (tile_span / 4));
 }
 
-/* Zero beyond the operand's edges. Quads with scales are always whole and aligned. */
-float4 load_quad(operand from, uint2 place)
+/* Whether every quad is whole and aligned. With scales, it is. */
+bool is_regular(operand from)
 {
-    const uint2 limits = (uint2)(from.span, from.depth);
+    const uint run = from.depth_first ? from.depth : from.span;
+    return W_TYPE != ANY_TYPE || (from.offset | from.stride | run) % 4 == 0;
+}
+
+bool is_within(operand from, uint2 place)
+{
+    return place.x < from.span && place.y < from.depth;
+}
+
+uint first_of(operand from, uint2 place)
+{
     const uint2 at = from.depth_first ? place : place.yx;
-    const uint2 end = from.depth_first ? limits : limits.yx;
-    if (at.x >= end.x || at.y >= end.y)
+    return from.offset + at.x * from.stride + at.y;
+}
+
+uint4 fetch_quad(operand from, uint2 place)
+{
+    if (is_regular(from) && is_within(from, place))
+        return fetch_aligned(from, first_of(from, place));
+    return 0;
+}
+
+/* Zero beyond the operand's edges. What could not be fetched ahead is loaded now. */
+float4 values_of(operand from, uint2 place, uint4 fetched)
+{
+    if (is_regular(from))
+        return decode(from.type, fetched);
+    if (!is_within(from, place))
         return 0.0f;
-    const uint first = from.offset + at.x * from.stride + at.y, left = end.y - at.y;
-    if (left >= 4 && first % 4 == 0)
-        return load_aligned(from, first);
+    const uint first = first_of(from, place);
+    const uint left = from.depth_first ? from.depth - place.y : from.span - place.x;
     return (float4)(load_one(from, first), left > 1 ? load_one(from, first + 1) : 0.0f,
                     left > 2 ? load_one(from, first + 2) : 0.0f,
                     left > 3 ? load_one(from, first + 3) : 0.0f);
 }
 
-void stage_quad(local float4 *tile, uint tile_span, operand from, uint index, float4 values)
+void stage_quad(local float4 *tile, uint tile_span, operand from, uint2 place, float4 values)
 {
-    const uint2 place = place_of(from, index, tile_span);
     const uint pitch = PITCH(tile_span);
     if (!from.depth_first) {
         tile[place.y * pitch + place.x / 4] = values;
@@ -143,7 +185,8 @@ void store_sums(global float *y, int left, float4 sums)
    local memory without conflicts. */
 uint row_of(uint index)
 {
-    return get_group_id(1) * TILE_ROWS + (index / 4 * GROUP_ROWS + get_local_id(1)) * 4 + index % 4;
+    const uint run = index / 4 * GROUP_ROWS + get_local_id(1);
+    return get_group_id(1) * TILE_ROWS + run * min(ITEM_ROWS, 4) + index % 4;
 }
 
 uint output_of(uint index)
@@ -157,13 +200,21 @@ uint output_of(uint index)
 void add_term(float4 sums[ITEM_ROWS][ITEM_OUTPUTS / 4], local const float4 *x,
               local const float4 *w)
 {
+    const uint row = get_local_id(1);
+    w += get_local_id(0);
+#if ITEM_ROWS < 4
+    FOR_EACH_SUM(i, j)
+        sums[i][j] = fma((float4)(((local const float *)x)[row * ITEM_ROWS + i]),
+                         w[j * GROUP_OUTPUTS], sums[i][j]);
+#else
     UNROLLED_FOR(i, ITEM_ROWS / 4) UNROLLED_FOR(j, ITEM_OUTPUTS / 4) {
-        const float4 inputs = x[i * GROUP_ROWS], weights = w[j * GROUP_OUTPUTS];
+        const float4 inputs = x[i * GROUP_ROWS + row], weights = w[j * GROUP_OUTPUTS];
         sums[4 * i][j] = fma(inputs.xxxx, weights, sums[4 * i][j]);
         sums[4 * i + 1][j] = fma(inputs.yyyy, weights, sums[4 * i + 1][j]);
         sums[4 * i + 2][j] = fma(inputs.zzzz, weights, sums[4 * i + 2][j]);
         sums[4 * i + 3][j] = fma(inputs.wwww, weights, sums[4 * i + 3][j]);
     }
+#endif
 }
 
 kernel __attribute__((reqd_work_group_size(GROUP_OUTPUTS, GROUP_ROWS, 1)))
@@ -173,6 +224,10 @@ void product(global float *y, global const uchar *x_data, global const uchar *w_
              uint flags, float scale)
 {
     local float4 x_tile[DEPTH * PITCH(TILE_ROWS)], w_tile[DEPTH * PITCH(TILE_OUTPUTS)];
+    if (W_TYPE != ANY_TYPE) {
+        w_type = W_TYPE;
+        flags = (flags & ~(TRANSPOSED | X_TURNED)) | LAYOUT;
+    }
     const operand x = {x_data, TYPE_F32, x_offset, x_stride, 0, rows, depth, !(flags & X_TURNED)};
     const operand w = {w_data,   w_type,  w_offset, w_stride,
                        w_scales, outputs, depth,    !(flags & TRANSPOSED)};
@@ -188,21 +243,26 @@ void product(global float *y, global const uchar *x_data, global const uchar *w_
     for (uint next = 0; next < depth + DEPTH; next += DEPTH) {
         const uint2 x_corner = (uint2)((uint)get_group_id(1) * TILE_ROWS, next);
         const uint2 w_corner = (uint2)((uint)get_group_id(0) * TILE_OUTPUTS, next);
-        float4 x_quads[X_QUADS], w_quads[W_QUADS];
+        uint4 x_quads[X_QUADS], w_quads[W_QUADS];
         UNROLLED_FOR(i, X_QUADS)
-            x_quads[i] = load_quad(x, x_corner + place_of(x, i * ITEMS + item, TILE_ROWS));
+            x_quads[i] = fetch_quad(x, x_corner + place_of(x, i * ITEMS + item, TILE_ROWS));
         UNROLLED_FOR(i, W_QUADS)
-            w_quads[i] = load_quad(w, w_corner + place_of(w, i * ITEMS + item, TILE_OUTPUTS));
+            w_quads[i] = fetch_quad(w, w_corner + place_of(w, i * ITEMS + item, TILE_OUTPUTS));
         if (next > 0)
             UNROLLED_FOR(term, DEPTH)
-                add_term(sums, x_tile + term * PITCH(TILE_ROWS) + get_local_id(1),
-                         w_tile + term * PITCH(TILE_OUTPUTS) + get_local_id(0));
+                add_term(sums, x_tile + term * PITCH(TILE_ROWS),
+                         w_tile + term * PITCH(TILE_OUTPUTS));
         barrier(CLK_LOCAL_MEM_FENCE);
-        UNROLLED_FOR(i, X_QUADS)
-            stage_quad(x_tile, TILE_ROWS, x, i * ITEMS + item,
-                       flags & ROUNDED ? round_to_bf16(x_quads[i]) : x_quads[i]);
-        UNROLLED_FOR(i, W_QUADS)
-            stage_quad(w_tile, TILE_OUTPUTS, w, i * ITEMS + item, w_quads[i]);
+        UNROLLED_FOR(i, X_QUADS) {
+            const uint2 place = place_of(x, i * ITEMS + item, TILE_ROWS);
+            const float4 values = values_of(x, x_corner + place, x_quads[i]);
+            stage_quad(x_tile, TILE_ROWS, x, place,
+                       flags & ROUNDED ? round_to_bf16(values) : values);
+        }
+        UNROLLED_FOR(i, W_QUADS) {
+            const uint2 place = place_of(w, i * ITEMS + item, TILE_OUTPUTS);
+            stage_quad(w_tile, TILE_OUTPUTS, w, place, values_of(w, w_corner + place, w_quads[i]));
+        }
         barrier(CLK_LOCAL_MEM_FENCE);
     }
 

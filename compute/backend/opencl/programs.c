@@ -7,20 +7,43 @@ EMBED(PRODUCT_SOURCE, "compute/backend/opencl/product.cl");
 EMBED(ROWWISE_SOURCE, "compute/backend/opencl/rowwise.cl");
 
 enum { OUTPUTS, ROWS }; /* the dimensions of a launch */
-enum { ROWWISE_ITEMS = 64 };
+enum { ROWWISE_ITEMS = 64, ITEMS_TO_FILL_A_UNIT = 256 };
 
 struct product_tiling {
     size_t items[2], sums[2]; /* of a work-group, and of one item: powers of two */
     size_t depth;
-    double cost; /* of a multiply-add: smaller tiles load more for each. An estimate */
-    void *kernel;
+    double cost; /* of a multiply-add: smaller tiles load more for each */
 };
 
-/* For an expert's rows in a small batch and in a large one, and for a chunk. */
-static const struct product_tiling TILINGS[] = {
-    {{16, 8}, {4, 4}, .depth = 32, .cost = 1.5},
-    {{16, 8}, {4, 8}, .depth = 16, .cost = 1.15},
-    {{16, 16}, {8, 8}, .depth = 16, .cost = 1},
+enum { SMALL_TILES, LARGE_TILES };
+
+/* The best of a dozen on an H100: for an adapter or an expert's few rows, and for all else. */
+static const struct product_tiling TILINGS[TILING_COUNT] = {
+    [SMALL_TILES] = {{8, 16}, {4, 2}, .depth = 32, .cost = 1.9},
+    [LARGE_TILES] = {{16, 8}, {4, 8}, .depth = 16, .cost = 1},
+};
+
+#define ANY_TYPE DTYPE_OTHER
+
+struct product_kind {
+    size_t tiling;
+    enum dtype dtype;
+    unsigned layout;
+};
+
+/* A kernel that knows its type and layout is up to three times as fast, but each takes time to
+   compile. The first that suits a product is used. */
+static const struct product_kind KINDS[] = {
+    {SMALL_TILES, DTYPE_F32, 0},   {SMALL_TILES, DTYPE_F32, PRODUCT_TRANSPOSED},
+    {SMALL_TILES, DTYPE_MXFP4, 0}, {SMALL_TILES, DTYPE_MXFP4, PRODUCT_TRANSPOSED},
+    {LARGE_TILES, DTYPE_MXFP4, 0}, {LARGE_TILES, DTYPE_MXFP4, PRODUCT_TRANSPOSED},
+    {LARGE_TILES, DTYPE_BF16, 0},  {LARGE_TILES, DTYPE_BF16, PRODUCT_TRANSPOSED},
+    {SMALL_TILES, ANY_TYPE, 0},    {LARGE_TILES, ANY_TYPE, 0},
+};
+
+struct product_program {
+    struct product_tiling tiling; /* as far as the device allows it */
+    void *kernel;
 };
 
 struct rowwise {
@@ -29,8 +52,9 @@ struct rowwise {
 };
 
 static struct {
-    struct product_tiling tilings[COUNT_OF(TILINGS)];
+    struct product_program products[COUNT_OF(KINDS)];
     struct rowwise glu_forward, glu_backward, row_dots;
+    size_t imposed;
 } programs;
 
 static size_t span(const struct product_tiling *tiling, size_t dimension)
@@ -53,26 +77,32 @@ static bool fits_device(const struct product_tiling *tiling)
            staged * sizeof(float) <= facts->local_bytes;
 }
 
-static int compile_tiling(struct product_tiling *tiling, size_t *most_items)
+static int compile_product(const struct product_kind *kind, struct product_program *program,
+                           size_t *most_items)
 {
+    const struct product_tiling *tiling = &program->tiling;
     AUTO_FREE char *options = text_printf(
         "-D GROUP_OUTPUTS=%zu -D GROUP_ROWS=%zu -D ITEM_OUTPUTS=%zu -D ITEM_ROWS=%zu -D DEPTH=%zu "
         "-D TYPE_F32=%d -D TYPE_BF16=%d -D TYPE_F16=%d -D TYPE_MXFP4=%d -D TYPE_INT4=%d -D "
         "TYPE_FP8=%d "
-        "-D TRANSPOSED=%d -D ADD=%d -D ROUNDED=%d -D X_TURNED=%d",
+        "-D TRANSPOSED=%d -D ADD=%d -D ROUNDED=%d -D X_TURNED=%d "
+        "-D ANY_TYPE=%d -D W_TYPE=%d -D LAYOUT=%u",
         tiling->items[OUTPUTS], tiling->items[ROWS], tiling->sums[OUTPUTS], tiling->sums[ROWS],
         tiling->depth, DTYPE_F32, DTYPE_BF16, DTYPE_F16, DTYPE_MXFP4, DTYPE_INT4, DTYPE_F8_E4M3,
-        PRODUCT_TRANSPOSED, PRODUCT_ADD, PRODUCT_BF16, PRODUCT_X_TURNED);
-    return device_build(PRODUCT_SOURCE, options, "product", &tiling->kernel, most_items);
+        PRODUCT_TRANSPOSED, PRODUCT_ADD, PRODUCT_BF16, PRODUCT_X_TURNED, ANY_TYPE, kind->dtype,
+        kind->layout);
+    return device_build(PRODUCT_SOURCE, options, "product", &program->kernel, most_items);
 }
 
 /* Halves the work-group until both the device and the compiled kernel allow it. */
-static int build_tiling(struct product_tiling *tiling)
+static int build_product(const struct product_kind *kind, struct product_program *program)
 {
+    struct product_tiling *tiling = &program->tiling;
+    *tiling = TILINGS[kind->tiling];
     for (;; tiling->items[tiling->items[ROWS] >= tiling->items[OUTPUTS] ? ROWS : OUTPUTS] /= 2) {
         size_t most_items = 0;
         if (fits_device(tiling))
-            TRY(compile_tiling(tiling, &most_items));
+            TRY(compile_product(kind, program, &most_items));
         if (group_items(tiling) <= most_items)
             return STATUS_OK;
         if (group_items(tiling) == 1)
@@ -93,28 +123,52 @@ static int build_rowwise(const char *name, struct rowwise *program)
 
 int programs_build(void)
 {
-    for (size_t i = 0; i < COUNT_OF(TILINGS); i++) {
-        programs.tilings[i] = TILINGS[i];
-        TRY(build_tiling(&programs.tilings[i]));
-    }
+    programs.imposed = BEST_TILING;
+    for (size_t i = 0; i < COUNT_OF(KINDS); i++)
+        TRY(build_product(&KINDS[i], &programs.products[i]));
     TRY(build_rowwise("glu_forward", &programs.glu_forward));
     TRY(build_rowwise("glu_backward", &programs.glu_backward));
     return build_rowwise("row_dots", &programs.row_dots);
 }
 
-static double padded_cost(const struct product_tiling *tiling, struct backend_rows y)
+void programs_impose_tiling(size_t tiling)
 {
-    return tiling->cost * (double)(round_up(y.count, span(tiling, ROWS)) *
-                                   round_up(y.width, span(tiling, OUTPUTS)));
+    programs.imposed = tiling;
 }
 
-static const struct product_tiling *best_tiling(struct backend_rows y)
+/* Too few items to fill the device take as long as enough would. */
+static double duration(const struct product_tiling *tiling, struct backend_rows y)
 {
-    const struct product_tiling *best = programs.tilings;
-    for (size_t i = 1; i < COUNT_OF(TILINGS); i++)
-        if (padded_cost(&programs.tilings[i], y) < padded_cost(best, y))
-            best = &programs.tilings[i];
-    return best;
+    const size_t groups =
+        divide_up(y.count, span(tiling, ROWS)) * divide_up(y.width, span(tiling, OUTPUTS));
+    const size_t items =
+        size_max(groups * group_items(tiling), device_facts()->units * ITEMS_TO_FILL_A_UNIT);
+    return tiling->cost * (double)(items * tiling->sums[ROWS] * tiling->sums[OUTPUTS]);
+}
+
+static size_t best_tiling(struct backend_rows y)
+{
+    if (programs.imposed != BEST_TILING)
+        return programs.imposed;
+    return duration(&TILINGS[SMALL_TILES], y) < duration(&TILINGS[LARGE_TILES], y) ? SMALL_TILES
+                                                                                   : LARGE_TILES;
+}
+
+/* As in the kernel. */
+static bool is_regular(struct backend_rows rows)
+{
+    return (rows.offset | rows.stride | rows.width) % 4 == 0;
+}
+
+static const struct product_program *program_for(struct product_kind wanted)
+{
+    for (size_t i = 0;; i++) {
+        const struct product_kind *kind = &KINDS[i];
+        if (kind->tiling == wanted.tiling &&
+            (kind->dtype == ANY_TYPE ||
+             (kind->dtype == wanted.dtype && kind->layout == wanted.layout)))
+            return &programs.products[i];
+    }
 }
 
 static uint32_t bits_of(float value)
@@ -127,7 +181,10 @@ static uint32_t bits_of(float value)
 void launch_product(struct backend_rows y, struct backend_rows x, struct backend_rows w,
                     enum dtype dtype, unsigned options, float scale)
 {
-    const struct product_tiling *tiling = best_tiling(y);
+    const struct product_program *program = program_for(
+        (struct product_kind){best_tiling(y), is_regular(x) && is_regular(w) ? dtype : ANY_TYPE,
+                              options & (PRODUCT_TRANSPOSED | PRODUCT_X_TURNED)});
+    const struct product_tiling *tiling = &program->tiling;
     const size_t depth = options & PRODUCT_TRANSPOSED ? w.count : w.width;
     const uint32_t words[] = {(uint32_t)y.offset,
                               (uint32_t)y.stride,
@@ -142,7 +199,7 @@ void launch_product(struct backend_rows y, struct backend_rows x, struct backend
                               (uint32_t)depth,
                               options,
                               bits_of(scale)};
-    const struct launch launch = {tiling->kernel, words, COUNT_OF(words),
+    const struct launch launch = {program->kernel, words, COUNT_OF(words),
                                   .groups = {divide_up(y.width, span(tiling, OUTPUTS)),
                                              divide_up(y.count, span(tiling, ROWS))},
                                   .items = {tiling->items[OUTPUTS], tiling->items[ROWS]}};

@@ -8,6 +8,10 @@
 /* Compiles the kernels, in work-groups that the open device can run. */
 int programs_build(void);
 
+/* A product takes the tiling that suits its size, unless a test imposes one. */
+enum { TILING_COUNT = 2, BEST_TILING = TILING_COUNT };
+void programs_impose_tiling(size_t tiling);
+
 /* With PRODUCT_TRANSPOSED: y = x' w, over the rows of both. */
 enum { PRODUCT_X_TURNED = 1 << 8 };
 

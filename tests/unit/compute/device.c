@@ -1,6 +1,7 @@
 /* The device's arithmetic against the portable kernels, on whatever OpenCL device is here. */
 #include "compute/backend/opencl/device.h"
 #include "compute/backend/opencl/opencl.h"
+#include "compute/backend/opencl/programs.h"
 #include "compute/backend/trial.h"
 #include "proto/util/alloc.h"
 #include "proto/util/random.h"
@@ -55,9 +56,10 @@ static struct trial random_trial(uint64_t number)
                           .options = number / COUNT_OF(types) % 8, .is_chain = number >= PRODUCTS};
     if (trial.is_chain) /* which has no use for the first option */
         trial.options <<= 1;
-    const size_t grain = dtype_is_plain(trial.dtype) ? 1 : MXFP4_GROUP;
+    const size_t quad = number / (PRODUCTS / 2) == 1 ? 4 : 1; /* for the kernels of one type */
+    const size_t grain = dtype_is_plain(trial.dtype) ? quad : MXFP4_GROUP;
     trial.tokens = random_size(&seed, number % 9 ? 140 : 700, 1);
-    trial.rows = random_size(&seed, 160, trial.is_chain ? grain : 1);
+    trial.rows = random_size(&seed, 160, trial.is_chain ? grain : quad);
     trial.columns = random_size(&seed, 160, grain);
     return trial;
 }
@@ -86,6 +88,16 @@ static void expect_close(const struct trial *trial, struct trial_result actual,
               dtype_name(trial->dtype), trial->options, trial->tokens, trial->rows, trial->columns);
 }
 
+static void expect_same_bits(const struct trial *trial, struct trial_result expected)
+{
+    const struct trial_result actual = run(&OPENCL_BACKEND, trial);
+    cr_assert_eq(OPENCL_BACKEND.status(), STATUS_OK, "%s", error_message());
+    cr_assert_arr_eq(actual.values, expected.values, actual.count * sizeof(float),
+                     "%s, options %u, %zu tokens by [%zu, %zu]", dtype_name(trial->dtype),
+                     trial->options, trial->tokens, trial->rows, trial->columns);
+    free(actual.values);
+}
+
 Test(device, matches_the_portable_kernels_with_the_same_bits_in_any_tiling)
 {
     struct driver driver = real_driver();
@@ -103,6 +115,11 @@ Test(device, matches_the_portable_kernels_with_the_same_bits_in_any_tiling)
         expect_close(&trials[i], actual, results[i]);
         free(results[i].values);
         results[i] = actual;
+        for (size_t tiling = 0; tiling < TILING_COUNT; tiling++) {
+            programs_impose_tiling(tiling);
+            expect_same_bits(&trials[i], actual);
+        }
+        programs_impose_tiling(BEST_TILING);
     }
     cr_assert_gt(device_counts().peak_bytes, 10 * TIGHT);
     OPENCL_BACKEND.close();
@@ -110,10 +127,7 @@ Test(device, matches_the_portable_kernels_with_the_same_bits_in_any_tiling)
     driver.open = open_small;
     cr_assert_eq(start(&driver, TIGHT), STATUS_OK, "%s", error_message());
     for (size_t i = 0; i < TRIALS; i++) {
-        const struct trial_result tiled = run(&OPENCL_BACKEND, &trials[i]);
-        cr_assert_eq(OPENCL_BACKEND.status(), STATUS_OK, "%s", error_message());
-        cr_assert_arr_eq(tiled.values, results[i].values, tiled.count * sizeof(float), "%zu", i);
-        free(tiled.values);
+        expect_same_bits(&trials[i], results[i]);
         free(results[i].values);
     }
     cr_assert_leq(device_counts().peak_bytes, TIGHT);

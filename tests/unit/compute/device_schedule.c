@@ -43,7 +43,7 @@ static struct {
     size_t bytes, peak_bytes, allocations;
     uint64_t launched, awaited, copied, copied_beside_kernels;
     size_t calls, failing_call;
-} card = {{"a mock", true, false, 1U << 31, 1U << 29, 48 << 10, 1024, {1024, 1024}},
+} card = {{"a mock", true, false, 1U << 31, 1U << 29, 48 << 10, 1024, {1024, 1024}, 5},
           .kernel_items = 1024};
 
 struct memory {
@@ -292,7 +292,8 @@ Test(device_schedule, a_dense_weight_stays_until_it_is_released)
 
 Test(device_schedule, a_feeble_device_is_kept_within_its_limits)
 {
-    card.facts = (struct device_facts){"feeble", true, false, 1 << 28, 1 << 23, 4096, 64, {8, 64}};
+    card.facts =
+        (struct device_facts){"feeble", true, false, 1 << 28, 1 << 23, 4096, 64, {8, 64}, 1};
     card.kernel_items = 6;
     open_card(0);
     take_weights(0);

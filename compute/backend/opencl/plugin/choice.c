@@ -31,6 +31,7 @@ static struct device_facts facts_of(cl_device_id device)
         .local_bytes = number_of(device, CL_DEVICE_LOCAL_MEM_SIZE),
         .group_items = number_of(device, CL_DEVICE_MAX_WORK_GROUP_SIZE),
         .group_sides = {sides[0], sides[1]},
+        .units = number_of(device, CL_DEVICE_MAX_COMPUTE_UNITS),
     };
     char name[1024] = "unnamed";
     clGetDeviceInfo(device, CL_DEVICE_NAME, sizeof name - 1, name, NULL);

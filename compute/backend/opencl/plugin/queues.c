@@ -2,8 +2,8 @@
 #include "compute/backend/opencl/plugin/choice.h"
 #include "proto/util/alloc.h"
 
-/* Each of six kernels may be compiled again for every halving of its work-group. */
-enum { KERNEL_LIMIT = 64 };
+/* Each of 13 kernels may be compiled again for every halving of its work-group. */
+enum { KERNEL_LIMIT = 128 };
 
 static struct queues {
     cl_device_id device;
