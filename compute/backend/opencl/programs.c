@@ -17,7 +17,7 @@ struct product_tiling {
 
 enum { SMALL_TILES, LARGE_TILES };
 
-/* The best of a dozen on an H100: for an adapter or an expert's few rows, and for all else. */
+/* Chosen from 13 on an H100: for an adapter or an expert's few rows, and for all else. */
 static const struct product_tiling TILINGS[TILING_COUNT] = {
     [SMALL_TILES] = {{8, 16}, {4, 2}, .depth = 32, .cost = 1.9},
     [LARGE_TILES] = {{16, 8}, {4, 8}, .depth = 16, .cost = 1},
