@@ -68,27 +68,29 @@ static int open_at_cut(struct journal *journal, const char *folder, enum run_par
                        size_t last_step, uint64_t *damage)
 {
     struct cut cut = {last_step, 0};
-    AUTO_FREE char *path = run_path(folder, part);
-    const char *parent = dirname(path);
-    TRY(folder_create(parent));
     TRY(visit_lines(folder, part, move_cut, &cut, damage));
     *journal = (struct journal){.path = run_path(folder, part), .bytes = cut.offset};
     journal->fd = open(journal->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     if (journal->fd < 0 || ftruncate(journal->fd, (off_t)cut.offset) != 0)
         return file_cannot_write(journal->path);
-    /* A run that was killed may have left lines, or the file's name, in memory only. */
-    journal->unsynced = cut.offset > 0;
-    TRY(journal_sync(journal));
-    return folder_sync(parent);
+    return STATUS_OK;
 }
 
 /* A power cut can leave zeros between whole lines, which other programs would stumble over. */
 int journal_open(struct journal *journal, const char *folder, enum run_part part, size_t last_step)
 {
     uint64_t damage = UINT64_MAX;
+    AUTO_FREE char *path = run_path(folder, part);
+    const char *parent = dirname(path);
+    TRY(folder_create(parent));
     TRY(open_at_cut(journal, folder, part, last_step, &damage));
     json_auto_t *nothing = json_object();
-    return damage < journal->bytes ? journal_amend(journal, folder, part, 0, nothing) : STATUS_OK;
+    if (damage < journal->bytes)
+        return journal_amend(journal, folder, part, 0, nothing);
+    /* A run that was killed may have left lines, or the file's name, in memory only. */
+    journal->unsynced = journal->bytes > 0;
+    TRY(journal_sync(journal));
+    return folder_sync(parent);
 }
 
 int journal_append(struct journal *journal, json_t *line)
