@@ -1,6 +1,7 @@
 /* What a run goes on from. Parts: whether to mend the checksums; run.json; adapter_config.json; the
    adapter's header and data; optimizer.state. */
 #include "optim/store/checkpoint.h"
+#include "proto/formats/adapter_seal.h"
 #include "proto/run/job.h"
 #include "tests/fuzz/harness/harness.h"
 
@@ -44,6 +45,7 @@ static void open_checkpoint(const struct parts *input, const struct job *job)
 {
     put_file(ADAPTER_CONFIG_NAME, input->at[CONFIG]);
     put_safetensors(ADAPTER_MODEL_NAME, input->at[HEADER], input->at[DATA], DATA_BYTES);
+    accepted(adapter_seal_verify("."));
     AUTO_ADAPTER struct adapter_file file = {0};
     if (!accepted(adapter_file_open(&file, ".", &job->shape)))
         return;

@@ -1,8 +1,9 @@
-/* Parts: the choices below, and a user's file or a token file. */
+/* Parts: the choices below, and a user's file, a token file, prompts, or a folder's names. */
 #include "proto/run/schedule.h"
 #include "proto/util/files.h"
 #include "reader/dataset/dataset.h"
 #include "reader/tokenizer/tokenizer.h"
+#include "tests/fuzz/datasets/others.h"
 #include "tests/fuzz/harness/harness.h"
 
 #include <unistd.h>
@@ -136,9 +137,15 @@ static void read_token_file(struct part content, bool sealed)
 
 void fuzz(const struct parts *input)
 {
-    const char *name = CHOSEN(input, NAME, "data", "data.jsonl", "data.csv", "data.tsv", NULL);
-    if (name)
-        read_dataset(input, name);
-    else
+    static const char *const NAMES[] = {"data", "data.jsonl", "data.csv", "data.tsv"};
+    enum { TOKEN_FILE = COUNT_OF(NAMES), PROMPTS, FOLDER, KINDS };
+    const size_t kind = choice(input, NAME, KINDS);
+    if (kind == TOKEN_FILE)
         read_token_file(input->at[1], choice(input, MODE, 4) < 3);
+    else if (kind == PROMPTS)
+        read_prompts(input->at[1], choice(input, MODE, 2), choice(input, CHAT_FORMAT, 2));
+    else if (kind == FOLDER)
+        list_folder(input->at[1], input->at[2], input->at[3], choice(input, MODE, 2));
+    else
+        read_dataset(input, NAMES[kind]);
 }

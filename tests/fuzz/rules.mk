@@ -32,6 +32,8 @@ $(FUZZ_HARNESS) $(FUZZ_MUTATORS): EXTRA += $(if $(SANITIZE),-fno-sanitize=fuzzer
 $(BUILD)/fuzzers/datasets $(BUILD)/replayers/datasets: \
 	LDLIBS += -Wl,--wrap=tokenizer_open,--wrap=tokenizer_close
 
+$(BUILD)/fuzzers/flags $(BUILD)/replayers/flags: LDLIBS += -Wl,--wrap=digest_file
+
 # Stages never share a program otherwise, and two of them have functions of these names.
 CLASHING := checkpoint_open checkpoint_close
 $(BUILD)/objects/tests/fuzz/messages/reader.o: EXTRA += $(foreach f,$(CLASHING),-D$f=reader_$f)

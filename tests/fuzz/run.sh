@@ -14,11 +14,11 @@ declare -A PARSERS=(
     [safetensors]='^proto/formats/safetensors|^reader/checkpoint/shard'
     [config]='^reader/checkpoint/(config|names|headers|missing|layout|trunk)|^proto/model/(shape|config_section|families/)'
     [tokenizer]='^reader/tokenizer/'
-    [datasets]='^reader/(text|chat|dataset)/|^proto/formats/tokens'
-    [flags]='^proto/cli/(config_|flag_set)|^proto/(model/expert_set|run/variant|util/(quantity|cursor))'
+    [datasets]='^reader/(text|chat|dataset)/|^proto/formats/tokens|^reader/encode/prompts'
+    [flags]='^proto/cli/(config_|flag_set)|^proto/(model/expert_set|run/variant|util/(quantity|cursor))|^pipelines/evaluate/(protocol|pruning|verdict)'
     [traces]='^tracer/routing/(format|analysis)/|^tracer/report/(routing|passages)'
-    [runs]='^tracer/run/(status|results|journal|curve|scrub)|^tracer/report/(gather|verdicts)'
-    [checkpoints]='^optim/(adapter/(config|file|index|keys)|store/checkpoint)|^proto/(run/job|model/adapter_spec)'
+    [runs]='^tracer/run/(status|results|journal|curve|scrub)|^tracer/report/(gather|verdicts)|^proto/run/artifacts'
+    [checkpoints]='^optim/(adapter/(config|file|index|keys)|store/checkpoint)|^proto/(run/job|model/adapter_spec|formats/adapter_seal)'
     [messages]='^proto/wire/bus|^prefetch/[ps]|^reader/serve/(batches|reads|request)|^optim/serve/server|^compute/peers/(intake|supply)|^tracer/.*/(server|event|recorder|run_log|position|spool)'
 )
 

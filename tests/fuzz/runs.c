@@ -1,4 +1,6 @@
-/* What status and report read. Parts: the files of a run, in the order below. */
+/* What status and report read. Parts: the files of a run, in the order below. A part alone is also
+   a file that a command is about to replace. */
+#include "proto/run/artifacts.h"
 #include "proto/util/folders.h"
 #include "tests/fuzz/harness/harness.h"
 #include "tracer/report/gather.h"
@@ -23,6 +25,8 @@ void fuzz(const struct parts *input)
     MUST(folder_create("run/evaluations"));
     for (size_t i = 0; i < COUNT_OF(FILES); i++)
         put_file(FILES[i], input->at[i]);
+    for (enum artifact kind = 0; input->count == 1 && kind <= ARTIFACT_SOCKETS_NOTE; kind++)
+        artifact_is_at(kind, FILES[0]);
     AUTO_JOB struct job job = {0};
     json_auto_t *status = NULL, *page = NULL;
     if (!accepted(job_open("run", &job)) || !accepted(status_gather(&job, &status)))

@@ -90,13 +90,20 @@ datasets_seeds() {
     seed datasets/columns <(text 3000000011) <(text 'in\tout\n\xfe\xf0\tb\n')
     seed datasets/cells <(text 2000000000) <(text 'input_ids,labels\n"[1, 2]","[-100, 2]"\n')
     seed datasets/text <(text 0211000000) <(text 'One, two.\n\nThree 四 five.\n')
+    seed datasets/prompts <(text 50001) <(text 'Hello\r\n\r\n  {a, b\n')
+    seed datasets/ids <(text 51) <(text '1, 2,3')
+    seed datasets/folder <(text 60) <(text 'en/train-0.jsonl\nen/test.csv\nREADME.md\nb/train_sft.json.gz\nsaved/a') \
+        <(text en:train) <(text '{"_data_files": [{"filename": "a.arrow"}]}')
     for number in 1 2; do seed "datasets/tokens-$number" <(text 40) "tests/samples/tokens-v$number.bin"; done
 }
 
 flags_seeds() {
     seed flags/by-hand <(text 0) $SEEDS/flags.yaml
     seed flags/written <(text 0) <(sed 's|^model: .*|model: .|' tests/samples/config-v1.yaml)
-    seed flags/experts <(text 1) <(text 'some=1:0,7+2-4:1-3')
+    seed flags/experts <(text 1) <(text '# two\r\nsome=1:0,7+2-4:1-3\r\n5:2\n')
+    seed flags/protocol <(text 2) <(jq -nc '{format: 1, note: "a", settings: {"max-length": 64, "skip-bad-rows": true}, criteria: [
+        {name: "b", data: "c.txt", metric: "bits_per_byte", falls_by: "3%", in_training_at_most: "1 %"},
+        {data: "/d", metric: "loss", rises_at_most: 0.1, secondary: true}]}')
 }
 
 runs_seeds() {
@@ -106,6 +113,10 @@ runs_seeds() {
     seed runs/paired <(jq -c . "$run/run.json") "$run"/{status.json,metrics.jsonl,eval.jsonl,best/best.json} \
         <(head -n 2 "$run/logs/gradients.jsonl") <(tail -n 3 "$run/logs/timeline.jsonl") \
         <(text '{"kind": "warning", "text": "a", "time": 1}\n') <(text 'it broke\n') tests/samples/evaluation-v1.json
+    lazylora generate --model $DEMO --prompt a --max-tokens 2 --log "$work/log" &>/dev/null
+    seed runs/log "$work/log"
+    seed runs/differences <(text 'layer  variable  a\n0  b 1e-3 2e-4\nPassed: 1 checks agree \n')
+    seed runs/cosines <(text 'layer    cosine  length \n0 0.99 1.0\n{"passed":true}\n')
     seed runs/released <(jq -c . $RUN/run.json) /dev/null $RUN/metrics.jsonl
 }
 
@@ -119,6 +130,7 @@ traces_seeds() {
         seed "traces/corpus-$number" <(text "000$number$((number * 3 % 4))") "$TRACE"-corpus/trace.{bin,json} /dev/null \
             "$TRACE"-corpus/{trace.{bin,json},tokens.safetensors}
     done
+    seed traces/keep <(text 0003) "${files[@]}" /dev/null /dev/null /dev/null /dev/null <(text 90,75%)
     seed traces/copy <(text 101) "${files[@]}" $TRACE/SHA256SUMS
     seed traces/scrub <(text 101) $TRACE/trace.bin <(sed 's/0.003/NaN/' "$work/manifest")
     seed traces/requests <(text 210) <(for number in 1 4 1 5 2 0 2 9 1 4 1 5 1 2 1 3 2 0 2 9 2 7 2 8; do
@@ -133,6 +145,8 @@ checkpoints_seeds() {
         $RUN/run.json >"$work/run"
     seed checkpoints/run <(text 0) "$work/run" $step/adapter_config.json <(header_of $file) \
         <(data_of $file) $step/optimizer.state
+    seed checkpoints/sealed <(text 0) "$work/run" $step/adapter_config.json <(header_of $file | jq -c '.__metadata__ +=
+        {lazylora_adapter: "1", lazylora_step: "2", lazylora_tensors_checksum: "0", lazylora_settings_checksum: "0"}') <(data_of $file)
     header_of $ODD/adapter/*.safetensors | join_headers 'layers\.1\..*(w2|q_a_proj)' >"$work/stacked"
     jq 'with_entries(if .key | test("w2") then range(5) as $expert | .key |= sub("w2"; "\($expert).w2")
         | .value.shape |= .[1:] | .value.data_offsets = [0, 4 * .value.shape[0] * .value.shape[1]]
@@ -166,7 +180,8 @@ dictionary safetensors proto/{formats/safetensors,model/dtype}.c reader/checkpoi
 dictionary config reader/checkpoint proto/model
 dictionary tokenizer reader/{tokenizer,chat}
 dictionary datasets reader/{text,chat,dataset}
-sed -n 's/^FLAG([A-Z_]*, \([a-z_]*\),.*/"\\x0a\1: "/p' proto/run/settings.def >"$out/flags.dictionary"
+dictionary flags pipelines/evaluate/protocol.c
+sed -n 's/^FLAG([A-Z_]*, \([a-z_]*\),.*/"\\x0a\1: "/p' proto/run/settings.def >>"$out/flags.dictionary"
 dictionary runs tracer/{run,report}
 dictionary traces tracer/routing/{format,analysis}
 dictionary checkpoints optim/adapter proto/{model/{dtype,tensors,adapter_spec},run/job}.c

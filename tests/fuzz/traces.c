@@ -1,18 +1,20 @@
 /* Parts: the choices below; trace.bin, trace.json and SHA256SUMS; then perhaps a second trace's two
-   files; then the first's tokens.safetensors. Or the choices, and a list of requests to convert. */
+   files; then the first's tokens.safetensors, and a value for --keep. Or the choices, and a list of
+   requests to convert. */
 #include "proto/util/files.h"
 #include "proto/util/folders.h"
 #include "tests/fuzz/harness/harness.h"
 #include "tracer/bundle/trace_copy.h"
 #include "tracer/report/routing.h"
 #include "tracer/routing/analysis/listing.h"
+#include "tracer/routing/analysis/pruning.h"
 #include "tracer/routing/analysis/study.h"
 #include "tracer/routing/analysis/summary.h"
 #include "tracer/routing/format/convert.h"
 
 enum { ACTION, PREFIX, PAIRED, OUTPUT, PART, TOP_K = PREFIX, PASSES = PAIRED };
 enum { ANALYZE, COPY, CONVERT, ACTIONS };
-enum { RECORDS = 1, MANIFEST, SUMS, OTHER_RECORDS, OTHER_MANIFEST, TOKENS };
+enum { RECORDS = 1, MANIFEST, SUMS, OTHER_RECORDS, OTHER_MANIFEST, TOKENS, KEEP };
 
 /* The statistics take time in proportion to the experts, and hold no surprise in large numbers. */
 enum { ANALYSED_EXPERTS = 1024 };
@@ -40,6 +42,17 @@ static void list(const json_t *folders, const struct analysis_options *options)
         accepted(list_expert_tokens(&study, layers, options->top, STYLE_CSV));
 }
 
+static void list_sets(const json_t *folders, const struct analysis_options *options,
+                      struct part keep)
+{
+    AUTO_FREE char *text = text_of(keep);
+    struct kept_shares shares = {0};
+    AUTO_STUDY struct study study = {0};
+    if (accepted(kept_shares_parse(text, &shares)) &&
+        accepted(study_open(folders, options, STUDY_COUNTED, &study)))
+        accepted(print_least_used(&study, &shares));
+}
+
 static void analyze(const struct parts *input)
 {
     size_t experts = 0;
@@ -53,13 +66,15 @@ static void analyze(const struct parts *input)
                                  .massive = 2,
                                  .overload = 3,
                                  .paired = choice(input, PAIRED, 2)});
-    const size_t output = choice(input, OUTPUT, 3);
+    const size_t output = choice(input, OUTPUT, 4);
     json_auto_t *folders = json_array(), *page = json_object(), *study = NULL;
     MUST(trace_find("traces", folders));
     if (output == 1)
         list(folders, &options);
     else if (output == 2)
         accepted(report_add_study(folders, &options, page));
+    else if (output == 3)
+        list_sets(folders, &options, input->at[KEEP]);
     if (output || !accepted(study_traces(folders, &options, &study)))
         return;
     print_markdown(study, NULL);

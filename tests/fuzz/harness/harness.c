@@ -54,6 +54,11 @@ char *repository_path(const char *path)
     return text_printf("%s/%s", repository, path);
 }
 
+char *text_of(struct part part)
+{
+    return strndup((const char *)part.data, part.size);
+}
+
 static int create(const char *path)
 {
     const int fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);

@@ -31,6 +31,8 @@ size_t choice(const struct parts *input, size_t position, size_t count);
 
 /* A path that setting up needs, from the repository's root. The caller frees. */
 char *repository_path(const char *path);
+/* Up to any NUL. The caller frees. */
+char *text_of(struct part part);
 /* An empty part gives no file. */
 void put_file(const char *path, struct part content);
 /* Zeros follow the data, up to `least_data_bytes`. */
