@@ -91,7 +91,7 @@ static int find_lowest_loss(struct adapter_checkpoint *newest, const char *home,
 int best_repair(struct adapter_checkpoint *newest, const char *home)
 {
     AUTO_FREE char *folder = run_path(home, RUN_BEST);
-    TRY(publish_remove_leftovers(folder));
+    TRY(publish_tidy(folder));
     return find_lowest_loss(newest, home, &(double){0});
 }
 

@@ -28,7 +28,7 @@ int history_prepare(const char *run)
         AUTO_FREE char *path = history_partial_path(run, steps[i]);
         TRY(folder_remove(path));
     }
-    return folder_sync(run);
+    return folder_sync(folder); /* a killed run may have left its last rename in memory */
 }
 
 int history_remove(const char *run, size_t step)

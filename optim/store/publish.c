@@ -51,12 +51,13 @@ int publish_copy(struct adapter_checkpoint *checkpoint, const char *folder)
     return path_put_in_place(partial_folder, folder, write_into(checkpoint, partial_folder));
 }
 
-int publish_remove_leftovers(const char *folder)
+int publish_tidy(const char *folder)
 {
     AUTO_FREE char *partial_model = text_printf("%s/" PARTIAL_MODEL_NAME, folder);
     AUTO_FREE char *partial_folder = text_printf("%s" PARTIAL_FOLDER_ENDING, folder);
     remove(partial_model);
-    return folder_remove(partial_folder);
+    TRY(folder_remove(partial_folder));
+    return file_exists(folder) ? folder_settle(folder) : STATUS_OK;
 }
 
 int publish_newest(struct adapter_checkpoint *checkpoint, const char *home)
@@ -95,7 +96,7 @@ int publish_repair(struct adapter_checkpoint *checkpoint, const char *home, char
 {
     *kept = NULL;
     AUTO_FREE char *folder = run_path(home, RUN_ADAPTER);
-    TRY(publish_remove_leftovers(folder));
+    TRY(publish_tidy(folder));
     if (checkpoint_matches(checkpoint, folder))
         return STATUS_OK;
     AUTO_FREE char *model = text_printf("%s/" ADAPTER_MODEL_NAME, folder);

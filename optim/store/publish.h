@@ -6,8 +6,8 @@
 
 /* The folder gets both files or neither. */
 int publish_copy(struct adapter_checkpoint *checkpoint, const char *folder);
-/* Removes what a kill in publish_copy() left. */
-int publish_remove_leftovers(const char *folder);
+/* After a kill in publish_copy(): removes what is partial, and syncs what is whole. */
+int publish_tidy(const char *folder);
 
 int publish_newest(struct adapter_checkpoint *checkpoint, const char *home);
 bool publish_is_present(const char *home);

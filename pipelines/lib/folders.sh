@@ -32,12 +32,15 @@ make_sockets() {
 
 # make_folder ABSOLUTE-PATH
 make_folder() {
-    local path=$1 missing=()
-    while [[ $path == */* && ! -e $path ]]; do missing+=("$path") path=${path%/*}; done
+    local path=$1 missing=() parents=()
+    while [[ $path == */* ]]; do
+        [[ -e $path ]] || missing+=("$path")
+        path=${path%/*} parents+=("$path/")
+    done
     made=("${missing[@]}" "${made[@]}")
     if mkdir -p "$1" 2>/dev/null; then
-        # Or all that is synced within them could go with their names.
-        ((${#missing[@]} == 0)) || sync -- "${missing[@]/%//..}" 2>/dev/null || true
+        # Or all that is synced within could go with a name that this job, or a killed one, has made.
+        sync -- "${parents[@]}" 2>/dev/null || true
         return
     fi
     say "cannot create the folder $1; choose another place"

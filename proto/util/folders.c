@@ -33,11 +33,19 @@ void folders_take_back(void)
         rmdir(created[i]);
 }
 
+/* Or all that is synced within the folder could go with its name. One that is there already may
+   come from a job that was killed just before this. A parent may be closed to us. */
+static int sync_name(const char *path)
+{
+    AUTO_FREE char *parent = text_printf("%s/..", path);
+    return access(parent, R_OK | W_OK) == 0 ? folder_sync(parent) : STATUS_OK;
+}
+
 int folder_create(const char *path)
 {
     struct stat facts;
     if (stat(path, &facts) == 0)
-        return S_ISDIR(facts.st_mode) ? STATUS_OK
+        return S_ISDIR(facts.st_mode) ? sync_name(path)
                                       : REFUSE("%s is not a folder; choose another path", path);
     AUTO_FREE char *copy = text_printf("%s", path);
     const char *parent = dirname(copy);
@@ -45,12 +53,10 @@ int folder_create(const char *path)
         TRY(folder_create(parent));
     if (mkdir(path, 0777) == 0) {
         note_created(path);
-        /* Or all that is synced within it could go with its name. A parent may be closed to
-         * reading. */
-        return access(parent, R_OK) == 0 ? folder_sync(parent) : STATUS_OK;
+        return sync_name(path);
     }
     if (errno == EEXIST)
-        return STATUS_OK;
+        return sync_name(path);
     if (errno == ENOSPC || errno == EDQUOT)
         return file_cannot_write(path);
     return REFUSE("cannot create the folder %s: %m; choose another path", path);
@@ -76,6 +82,12 @@ int folder_sync(const char *path)
     if (fd < 0 || (fsync(fd) != 0 && errno != EINVAL))
         return file_cannot_write(path);
     return STATUS_OK;
+}
+
+int folder_settle(const char *path)
+{
+    TRY(sync_name(path));
+    return folder_sync(path);
 }
 
 bool folder_is_vacant(const char *path)

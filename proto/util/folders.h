@@ -11,6 +11,8 @@ int folder_remove(const char *path); /* with its contents; it may be absent */
 /* For a command that has failed: removes the folders that it created, if they are empty. */
 void folders_take_back(void);
 int folder_sync(const char *path);
+/* Syncs its own name as well as those within it, which a killed job may not have done. */
+int folder_settle(const char *path);
 /* Whether it is absent or an empty folder, either of which rename() replaces. */
 bool folder_is_vacant(const char *path);
 /* Refuses an --out that is not vacant. */

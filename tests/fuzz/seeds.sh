@@ -108,11 +108,14 @@ flags_seeds() {
 
 runs_seeds() {
     local run=$work/paired
+    jq -n --arg data "$PWD/tests/families/granitemoe/data.jsonl" \
+        '{criteria: [{$data, metric: "loss", rises_at_most: 9}]}' >"$work/protocol"
     lazylora train --model tests/families/granitemoe/model --{,eval-}data=tests/power/pairs.jsonl --allow-overlap \
-        --eval-every 1 --steps 2 --rank 1 --run "$run" &>/dev/null
+        --eval-every 1 --steps 2 --rank 1 --protocol "$work/protocol" --run "$run" &>/dev/null
+    lazylora eval --run "$run" --protocol "$work/protocol" &>/dev/null
     seed runs/paired <(jq -c . "$run/run.json") "$run"/{status.json,metrics.jsonl,eval.jsonl,best/best.json} \
         <(head -n 2 "$run/logs/gradients.jsonl") <(tail -n 3 "$run/logs/timeline.jsonl") \
-        <(text '{"kind": "warning", "text": "a", "time": 1}\n') <(text 'it broke\n') tests/samples/evaluation-v1.json
+        <(text '{"kind": "warning", "text": "a", "time": 1}\n') <(text 'it broke\n') "$run"/evaluations/*.json
     lazylora generate --model $DEMO --prompt a --max-tokens 2 --log "$work/log" &>/dev/null
     seed runs/log "$work/log"
     seed runs/differences <(text 'layer  variable  a\n0  b 1e-3 2e-4\nPassed: 1 checks agree \n')
