@@ -11,6 +11,11 @@ test_every_cut_under_a_short_command() {
     cut split export trunk dump
 }
 
+test_a_second_start_syncs_the_folders_that_a_killed_one_made() {
+    need_strace
+    cut trunk dump --after-kill
+}
+
 test_some_cuts_under_the_others() {
     need_strace
     cut adamw orthogonal kto cache trace eval --sample 5
@@ -33,9 +38,9 @@ test_a_line_that_a_killed_run_wrote_outlasts_a_power_cut() {
 
 test_the_simulator_notices_a_missing_sync() {
     need_strace
-    cut dump --each-sync >found
-    grep -q 'sync of new/#\*: new/dump is there, but not whole' found
-    grep -q 'sync of new: the job had ended, but its results are not all there' found
+    python3 "$ROOT/tests/power/each_sync.py" "$BUILD" dump >found
+    grep -q '^needed: proto/util/files.c:.* new/dump is there, but not whole' found
+    grep -q '^needed: proto/util/files.c:.* the job had ended, but its results are not all there' found
 }
 
 test_two_seeds_of_the_campaign_for_each_job() {

@@ -12,7 +12,9 @@ LINE = re.compile(r"(\w+)\((.*)\) += (\d+)(?:<([^>]*)>)?")
 TEXT = re.compile(r'"((?:\\x..)*)"')
 DESCRIPTOR = re.compile(r"<((?:\\x..)*)>")
 
-# `began` is how many events had ended when this call did begin.
+FRAME = re.compile(r" > (/[^(]*)\(.*\[(0x\w+)]")
+
+# `began` is how many events had ended when this call did begin. A sync's `detail` is its stack, if recorded.
 Event = namedtuple("Event", "kind path detail began")
 
 
@@ -27,6 +29,7 @@ def path_of(argument):
 class Listener:
     def __init__(self, root):
         self.root, self.events, self.nameless, self.places = str(root), [], {}, {}
+        self.stack = []  # of the last call, whose frames follow it in the log
 
     def add(self, began, kind, path, detail=None):
         if (path + "/").startswith(self.root + "/"):
@@ -68,7 +71,7 @@ class Listener:
         elif call.endswith("chdir"):
             self.places[process] = path_of(arguments[0]) if call[0] == "f" else self.paths(process, arguments)[0]
         elif call.endswith("sync"):
-            self.add(began, "sync", path_of(arguments[0]))
+            self.add(began, "sync", path_of(arguments[0]), self.stack)
         elif call.startswith(("rename", "link")):
             source, target = self.paths(process, arguments)
             kind = "exchange" if "RENAME_EXCHANGE" in listed else "link" if call[0] == "l" else "rename"
@@ -77,9 +80,9 @@ class Listener:
             self.add(began, "mkdir" if call[0] == "m" else "remove", self.paths(process, arguments)[0])
 
 
-def watching(log):
+def watching(log, with_stacks=False):
     """The words that go before a command, so that its calls are written to `log`."""
-    words = ["strace", "-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s", str(1 << 26), "-o", str(log)]
+    words = ["strace", "-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s", str(1 << 26), "-o", str(log), *["-k"] * with_stacks]
     words += ["-e", "inject=copy_file_range:error=ENOSYS"]  # so that cp shows its data
     return [*words, "-e", f"trace={CALLS}", "-e", "signal=none"]
 
@@ -87,7 +90,11 @@ def watching(log):
 def events_of(log, root):
     listener, unfinished = Listener(root), {}
     for line in log.read_text().splitlines():
+        if line.startswith(" > "):
+            listener.stack += FRAME.findall(line)
+            continue
         process, text = line.split(None, 1)
+        listener.stack = []
         if text.endswith("<unfinished ...>"):
             unfinished[process] = text.removesuffix(" <unfinished ...>"), len(listener.events)
         elif text.startswith("<..."):

@@ -38,9 +38,10 @@ def kind_of(path):
 
 
 class Trial:
-    def __init__(self, build, job, work, is_slowed=True):
+    def __init__(self, build, job, work, is_slowed=True, with_stacks=False):
         self.job, self.build, self.work = job, Path(build).resolve(), Path(work).resolve()
         self.root, self.calls = self.work / "disk", self.work / "calls"
+        self.watching = watching(self.calls, with_stacks)
         self.environment = os.environ | {"PATH": f"{self.build}/bin:{os.environ['PATH']}", "XDG_STATE_HOME": f"{self.root}/state", "XDG_RUNTIME_DIR": str(self.work)}
         self.environment |= {"DBUS_SYSTEM_BUS_ADDRESS": "unix:path=/nonexistent", "DBUS_SESSION_BUS_ADDRESS": "unix:path=/nonexistent"}
         self.versions = set()  # of the outputs, all that an undisturbed job ever shows
@@ -55,7 +56,7 @@ class Trial:
 
     def record(self, command):
         self.start, disk = read_tree(self.root), None
-        done = self.run(command, watching(self.calls))
+        done = self.run(command, self.watching)
         assert done.returncode == 0, done.stderr
         self.events, self.last_files = events_of(self.calls, self.root), self.files()
         for _, disk in self.cuts():
@@ -81,12 +82,12 @@ class Trial:
         answers = {found for content in matching(files, self.job.answers).values() for found in re.findall(ANSWERS, content)}
         return matching(files, self.job.outputs), {path: lines for path, lines in figures.items() if lines}, answers
 
-    def cuts(self, without=None):
+    def cuts(self, is_left_out=lambda _: False):
         disk = Disk(self.start)
         for index, event in enumerate(self.events):
             if event.kind == "sync":
                 yield index, disk
-            if event.kind != "sync" or kind_of(event.path) != without:
+            if event.kind != "sync" or not is_left_out(event):
                 disk.take(index, event)
         yield len(self.events), disk
 

@@ -1,0 +1,91 @@
+"""Takes each sync of the product out of the record in turn, and says what a power cut then does.
+
+    python3 tests/power/each_sync.py BUILD_DIR [JOB...]
+
+A sync is a line of C, found from the stack, or a path that a script syncs. It is tried in one job after another
+until one needs it: at the cuts soon after where it was, and then in a second start after a kill.
+"""
+
+import functools
+import re
+import subprocess
+import sys
+import tempfile
+
+from cut import fault_of, fault_of_second_start, start_after_kill, states
+from jobs import JOBS, ROOT
+from trial import Trial, kind_of
+
+CUTS_AFTER = 3
+GO_BETWEENS = "folder_sync", "folder_settle"
+
+
+@functools.cache
+def lines_at(program, address):
+    """Function and line of the call that returns to `address`, and of each call that it is inlined into."""
+    words = ["addr2line", "--functions", "--inlines", "--exe", program, hex(int(address, 16) - 1)]
+    found = subprocess.run(words, capture_output=True, text=True, check=True).stdout.splitlines()
+    return [(function, re.sub(rf"^{ROOT}/(\./)?| \(.*", "", line)) for function, line in zip(found[::2], found[1::2])]
+
+
+def site_of(event):
+    own = (line for program, address in event.detail if "lazylora" in program.rpartition("/")[2] for line in lines_at(program, address))
+    return next((line for function, line in own if function not in GO_BETWEENS), f"a script's sync of {kind_of(event.path)}")
+
+
+def sites_in(events):
+    return list(dict.fromkeys(site_of(event) for event in events if event.kind == "sync"))
+
+
+def harm_in_one_start(trial, site, harmless):
+    points = [index for index, _ in trial.cuts()]
+    own = [at for at, index in enumerate(points[:-1]) if site_of(trial.events[index]) == site]
+    near = {later for at in own for later in points[at + 1 : at + 1 + CUTS_AFTER]} | {points[-1]}
+    cuts = trial.cuts(lambda event: site_of(event) == site)
+    for place, index, tree in states(trial, cuts, lambda index, _: index in near, 0, set(harmless)):
+        if fault := fault_of(trial, index, tree):
+            return f"{fault} ({place})"
+    return None
+
+
+def harms_after_kills(trial, wanted):
+    """Each site is tried after the kills just before the last syncs of each kind of path."""
+    last = {kind_of(event.path): index for index, event in enumerate(trial.events) if event.kind == "sync"}
+    for index, disk in trial.cuts():
+        if index not in last.values():
+            continue
+        done, _, events = start_after_kill(trial, disk)
+        for site in filter(wanted, sites_in(events) if done.returncode == 0 else []):
+            rest = [event._replace(kind="nothing") if event.kind == "sync" and site_of(event) == site else event for event in events]
+            fault = fault_of_second_start(trial, index, disk, rest)
+            yield site, fault and f"{fault} (after a kill before the sync of {trial.events[index].path})"
+
+
+def try_job(name, trial, harms):
+    def note(site, harm):
+        harms[site] = harm
+        if harm:
+            print(f"needed: {site}: in {name}, {harm}", flush=True)
+
+    harmless = set()  # they arise with every sync in place, so cut.py has tried them
+    for _ in states(trial, trial.cuts(), lambda *_: True, 0, harmless):
+        pass
+    for site in sites_in(trial.events):
+        if not harms.get(site):
+            note(site, harm_in_one_start(trial, site, harmless))
+    if not all(harms.values()):
+        for site, harm in harms_after_kills(trial, lambda site: not harms.get(site)):
+            note(site, harm)
+
+
+def main(build, *names):
+    harms = {}
+    for name in names or JOBS:
+        with tempfile.TemporaryDirectory() as work:
+            try_job(name, Trial(build, JOBS[name], work, with_stacks=True), harms)
+    for site in sorted(site for site, harm in harms.items() if not harm):
+        print(f"no cut needs: {site}")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
