@@ -21,6 +21,7 @@ enum { KEY_BYTES = 32, CLOCK_SLACK_SECONDS = 5 };
 
 static bool load_key(bool may_create, unsigned char *key)
 {
+    static const unsigned char ZEROS[KEY_BYTES];
     const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
     const bool has_state = state && state[0] == '/';
     if (!has_state && !(home && file_exists(home)))
@@ -33,9 +34,12 @@ static bool load_key(bool may_create, unsigned char *key)
     AUTO_CLOSE int fd = open(path, O_CLOEXEC | (may_create ? O_RDWR | O_CREAT : O_RDONLY), 0600);
     flock(fd, may_create ? LOCK_EX : LOCK_SH);
     const ssize_t found = pread(fd, key, KEY_BYTES, 0);
-    return found == KEY_BYTES ||
-           (may_create && found == 0 && getrandom(key, KEY_BYTES, 0) == KEY_BYTES &&
-            pwrite(fd, key, KEY_BYTES, 0) == KEY_BYTES && fsync(fd) == 0);
+    /* A power cut can leave zeros, with which anyone could sign. */
+    const bool is_blank = found == 0 || (found == KEY_BYTES && !memcmp(key, ZEROS, KEY_BYTES));
+    const bool has_key = is_blank ? may_create && getrandom(key, KEY_BYTES, 0) == KEY_BYTES &&
+                                        pwrite(fd, key, KEY_BYTES, 0) == KEY_BYTES
+                                  : found == KEY_BYTES;
+    return has_key && (!may_create || (fsync(fd) == 0 && folder_sync(folder) == STATUS_OK));
 }
 
 /* NULL without a key. */

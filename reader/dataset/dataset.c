@@ -24,6 +24,7 @@ struct file_pass {
     size_t line;
     size_t rows, tokens;      /* handed over so far */
     bool is_done;             /* nothing more of this file is wanted */
+    bool is_within_text;      /* a plain text has begun, and only the file's end ends it */
     struct token_list window; /* the part of a text that has not been handed over */
     int32_t carried;          /* the last token of the text's window before, or NO_TOKEN */
     struct text_span json;
@@ -337,7 +338,8 @@ static int take_item(struct file_pass *pass, const struct item *item)
         return STATUS_OK;
     }
     TRY(add_to_text(pass, item->tokens.ids, item->tokens.length));
-    return item->record.kind == RECORD_BLOCK ? STATUS_OK : end_text(pass);
+    pass->is_within_text = item->record.kind == RECORD_BLOCK;
+    return pass->is_within_text ? STATUS_OK : end_text(pass);
 }
 
 static bool wants_more(const struct file_pass *pass)
@@ -379,7 +381,7 @@ static int read_source(struct file_pass *pass, struct record_source *source,
         if (shows_progress)
             progress_update(progress, done / (double)pass->file_count, detail);
     } while (batch->count > 0 && wants_more(pass));
-    if (source->kind == SOURCE_TEXT)
+    if (pass->is_within_text)
         TRY(end_text(pass));
     progress_clear(progress);
     notes_warn(&pass->notes, pass->file);

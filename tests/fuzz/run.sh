@@ -34,10 +34,11 @@ for source in tests/fuzz/*.c; do
     [[ $name =~ ${3-} ]] || continue
     mkdir -p "$build"/{corpus/"$name",findings,logs}
     log=$build/logs/$name.log
+    findings=$(realpath "$build/findings") # the harness changes its working folder
     # The harness has its own limits, which unlike these options ignore the wall clock.
     seconds=$({ time "$build/fuzzers/$name" -timeout=0 -report_slow_units=1000000 \
         -rss_limit_mb=1500 -close_fd_mask=3 -print_final_stats=1 -print_funcs=0 \
-        -dict="$build/seeds/$name.dictionary" -artifact_prefix="$build/findings/$name-" \
+        -dict="$build/seeds/$name.dictionary" -artifact_prefix="$findings/$name-" \
         "$build/corpus/$name" "$build/seeds/$name" >"$log" 2>&1; } 2>&1)
     status=$?
     if ((status == 0)); then

@@ -187,6 +187,13 @@ test_whatever_is_unused_cut_or_empty_is_said() {
     contains "$(cat err)" 'empty text left out'
 }
 
+test_a_plain_text_that_is_all_skipped_is_no_row() {
+    printf '[SYSTEM_PROMPT] a\n' >marked.txt
+    echo '{"text": "b"}' >rows.jsonl
+    refused 2 'no row that can be used' lazylora plan --model "$MODEL" --data marked.txt --skip-bad-rows
+    refused 2 'no row that can be used' lazylora plan --model "$MODEL" --data rows.jsonl --data marked.txt --skip-bad-rows
+}
+
 test_show_lets_no_control_character_reach_the_terminal() {
     same "$(shown '{"text": "\u001b[2J\u009b"}')" '[BOS]⟦\x1b[2J\x9b[EOS]⟧'
 }

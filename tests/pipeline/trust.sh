@@ -30,6 +30,15 @@ test_ones_own_run_keeps_its_commands_wherever_it_goes() {
     same "$(stat -c %a "$(printenv XDG_STATE_HOME)/lazylora/key")" 600
 }
 
+test_a_key_that_a_power_cut_left_as_zeros_is_made_anew() {
+    use_optimised_build
+    mkdir -p state/lazylora
+    head -c 32 /dev/zero | tee zeros >state/lazylora/key
+    XDG_STATE_HOME=$PWD/state start run
+    holds run/run.json '.[0].signature'
+    ! cmp -s zeros state/lazylora/key || fail "the key is still zeros"
+}
+
 test_a_run_without_a_signature_keeps_them_where_it_ran() {
     use_optimised_build
     XDG_STATE_HOME=/dev/null start run

@@ -20,7 +20,7 @@ from record import events_of
 from trial import Trial, files_of, lines_of, matching
 
 LOST = "the job had ended, but its results are not all there"
-BESIDE_RESULTS = "**/logs/*.jsonl", "**/tensorboard/**/*", "**/checkpoints/**/*", "**/best/*", "**/data/*", "**/run.json", "**/trace.json"
+BESIDE_RESULTS = "**/logs/*.jsonl", "**/tensorboard/**/*", "**/checkpoints/**/*", "**/best/*", "**/data/*.tokens", "state/*/key", "**/run.json", "**/trace.json"
 
 
 def layers_lost(trial, index, files, restarted):

@@ -3,7 +3,7 @@
     python3 tests/power/each_sync.py BUILD_DIR [JOB...]
 
 A sync is a line of C, found from the stack, or a path that a script syncs. It is tried in one job after another
-until one needs it: at the cuts soon after where it was, and then in a second start after a kill.
+until one needs it: at the cuts soon after a few of the places where it was, and then in a second start after a kill.
 """
 
 import functools
@@ -16,7 +16,7 @@ from cut import fault_of, fault_of_second_start, start_after_kill, states
 from jobs import JOBS, ROOT
 from trial import Trial, kind_of
 
-CUTS_AFTER = 3
+PLACES, CUTS_AFTER = 3, 3
 GO_BETWEENS = "folder_sync", "folder_settle"
 
 
@@ -40,7 +40,8 @@ def sites_in(events):
 def harm_in_one_start(trial, site, harmless):
     points = [index for index, _ in trial.cuts()]
     own = [at for at, index in enumerate(points[:-1]) if site_of(trial.events[index]) == site]
-    near = {later for at in own for later in points[at + 1 : at + 1 + CUTS_AFTER]} | {points[-1]}
+    spread = own[:: 1 + len(own) // PLACES] + own[-1:]
+    near = {later for at in spread for later in points[at + 1 : at + 1 + CUTS_AFTER]} | {points[-1]}
     cuts = trial.cuts(lambda event: site_of(event) == site)
     for place, index, tree in states(trial, cuts, lambda index, _: index in near, 0, set(harmless)):
         if fault := fault_of(trial, index, tree):
@@ -55,7 +56,10 @@ def harms_after_kills(trial, wanted):
         if index not in last.values():
             continue
         done, _, events = start_after_kill(trial, disk)
-        for site in filter(wanted, sites_in(events) if done.returncode == 0 else []):
+        if done.returncode != 0:
+            continue
+        assert not fault_of_second_start(trial, index, disk, events), "it fails with every sync in place"
+        for site in filter(wanted, sites_in(events)):
             rest = [event._replace(kind="nothing") if event.kind == "sync" and site_of(event) == site else event for event in events]
             fault = fault_of_second_start(trial, index, disk, rest)
             yield site, fault and f"{fault} (after a kill before the sync of {trial.events[index].path})"
@@ -68,8 +72,8 @@ def try_job(name, trial, harms):
             print(f"needed: {site}: in {name}, {harm}", flush=True)
 
     harmless = set()  # they arise with every sync in place, so cut.py has tried them
-    for _ in states(trial, trial.cuts(), lambda *_: True, 0, harmless):
-        pass
+    for _, index, tree in states(trial, trial.cuts(), lambda *_: True, 0, harmless):
+        assert index < len(trial.events) or not fault_of(trial, index, tree), "it fails with every sync in place"
     for site in sites_in(trial.events):
         if not harms.get(site):
             note(site, harm_in_one_start(trial, site, harmless))

@@ -36,10 +36,11 @@ static bool sweep_is_valid(const Lazylora__Sweep *sweep, const struct job *job)
 static bool routing_is_valid(const Lazylora__Routing *routing, const struct shape *shape,
                              const Lazylora__Sweep *sweep)
 {
+    if (!sweep || routing->step != sweep->step || routing->layer >= shape->layers)
+        return false;
     const size_t top_k = shape_has_experts(shape, routing->layer) ? shape->top_k : 0;
     const size_t tokens = routing->n_norms;
-    if (!sweep || routing->step != sweep->step || routing->layer >= shape->layers ||
-        routing->top_k != top_k || routing->first_token + tokens > sweep->n_token_ids ||
+    if (routing->top_k != top_k || routing->first_token + tokens > sweep->n_token_ids ||
         routing->n_experts != tokens * top_k || routing->n_weights != tokens * top_k)
         return false;
     for (size_t token = 0; token < tokens; token++)

@@ -69,6 +69,7 @@ Test(events, fields_out_of_range_are_refused)
     uint32_t sound[] = {0, 3, 1, 2}, absent[] = {0, 4, 1, 2}, twice[] = {0, 3, 2, 2};
     cr_expect(accepts(routing_of(2, 2, sound), sweep_of(1)));
     cr_expect_not(accepts(routing_of(3, 2, sound), sweep_of(1)));
+    cr_expect_not(accepts(routing_of(2 * LAYER_LIMIT, 2, sound), sweep_of(1)));
     cr_expect_not(accepts(routing_of(2, 3, sound), sweep_of(1)));
     cr_expect_not(accepts(routing_of(2, UINT32_MAX, sound), sweep_of(1)));
     cr_expect_not(accepts(routing_of(2, 2, absent), sweep_of(1)));
