@@ -22,7 +22,8 @@ static bool sweep_is_valid(const Lazylora__Sweep *sweep, const struct job *job)
         return false;
     size_t tokens = 0;
     for (size_t i = 0; i < count; i++) {
-        if (!sweep->lengths[i] || sweep->adapters[i] < -1 ||
+        const int32_t lowest = i < sweep->trained_sequences ? 0 : -1;
+        if (!sweep->lengths[i] || sweep->adapters[i] < lowest ||
             sweep->adapters[i] >= (int32_t)job->adapter_count)
             return false;
         tokens += sweep->lengths[i];

@@ -78,6 +78,11 @@ Test(events, fields_out_of_range_are_refused)
     Lazylora__Sweep short_of_ids = sweep_of(1);
     short_of_ids.n_token_ids = 3;
     cr_expect_not(accepts(routing_of(2, 0, sound), short_of_ids));
+    Lazylora__Sweep with_base = sweep_of(1);
+    with_base.adapters = (int32_t[]){0, 0, -1};
+    cr_expect(accepts(routing_of(2, 2, sound), with_base));
+    with_base.trained_sequences = 3;
+    cr_expect_not(accepts(routing_of(2, 2, sound), with_base));
     cr_expect_not(event_is_valid(&(event_t)LAZYLORA__EVENT__INIT, &job, NULL));
     job.adapter_count = 0;
     cr_expect_not(accepts(routing_of(2, 2, sound), sweep_of(1)));
