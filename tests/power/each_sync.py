@@ -14,9 +14,9 @@ import tempfile
 
 from cut import fault_of, fault_of_second_start, start_after_kill, states
 from jobs import JOBS, ROOT
-from trial import Trial, kind_of
+from trial import Trial, files_of, kind_of
 
-PLACES, CUTS_AFTER = 3, 3
+PLACES, CUTS_AFTER, SEEDS = 3, 3, 12
 GO_BETWEENS = "folder_sync", "folder_settle"
 
 
@@ -42,10 +42,12 @@ def harm_in_one_start(trial, site, harmless):
     own = [at for at, index in enumerate(points[:-1]) if site_of(trial.events[index]) == site]
     spread = own[:: 1 + len(own) // PLACES] + own[-1:]
     near = {later for at in spread for later in points[at + 1 : at + 1 + CUTS_AFTER]} | {points[-1]}
-    cuts = trial.cuts(lambda event: site_of(event) == site)
-    for place, index, tree in states(trial, cuts, lambda index, _: index in near, 0, set(harmless)):
-        if fault := fault_of(trial, index, tree):
-            return f"{fault} ({place})"
+    seen = set(harmless)
+    for seed in range(SEEDS):  # after the first, only what shows without starting the job again
+        cuts = trial.cuts(lambda event: site_of(event) == site)
+        for place, index, tree in states(trial, cuts, lambda index, _: index in near, seed, seen):
+            if fault := trial.fault_at_any_time(files_of(tree)) if seed else fault_of(trial, index, tree):
+                return f"{fault} ({place})"
     return None
 
 
