@@ -153,7 +153,13 @@ static int ask(struct chat_template *template, const struct dataset_settings *se
     return status;
 }
 
-/* The reply may be a hostile template's. The caller frees *bounds. */
+/* A reply may be a hostile template's. */
+static int fail_on_reply(void)
+{
+    return FAIL("the model's chat template has upset the program that renders it");
+}
+
+/* The caller frees *bounds. */
 static int read_bounds(const json_t *list, struct text_span text, size_t **bounds)
 {
     const size_t count = json_array_size(list);
@@ -161,7 +167,7 @@ static int read_bounds(const json_t *list, struct text_span text, size_t **bound
     for (size_t i = 0, last = 0; i < count; last = (*bounds)[i++]) {
         const size_t at = (*bounds)[i] = (size_t)json_integer_value(json_array_get(list, i));
         if (count % 2 || at < last || at > text.length || span_head_length(text, at) != at)
-            return FAIL("the model's chat template has upset the program that renders it");
+            return fail_on_reply();
     }
     return STATUS_OK;
 }
@@ -231,8 +237,8 @@ int template_render(struct chat_template *template, const struct conversation *c
     if (json_array_size(rows) == 0) {
         g_autoptr(GString) why = g_string_new(NULL);
         string_add_printable(why, value_text(json_object_get(reply, "error")));
-        rendered->is_rows_fault = true;
-        return REFUSE("%s", why->str);
+        rendered->is_rows_fault = why->len > 0;
+        return why->len > 0 ? REFUSE("%s", why->str) : fail_on_reply();
     }
     if (field_text(reply, "left_out"))
         rendered->left_out = describe_left_out(field_text(reply, "left_out"));

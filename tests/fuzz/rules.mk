@@ -17,7 +17,8 @@ $(BUILD)/fuzzers/$1: $(FUZZ_MUTATORS) $$($1_INPUTS)
 $(BUILD)/replayers/$1: $(call objects,tests/fuzz/harness/replay.c) $$($1_INPUTS)
 	$$(LINK)
 endef
-$(foreach name,safetensors config tokenizer datasets,$(eval $(call fuzzer_rules,$(name),reader)))
+$(foreach name,safetensors config tokenizer templates datasets, \
+	$(eval $(call fuzzer_rules,$(name),reader)))
 $(foreach name,traces runs,$(eval $(call fuzzer_rules,$(name),tracer)))
 $(eval $(call fuzzer_rules,flags,pipelines))
 $(eval $(call fuzzer_rules,checkpoints,optim))

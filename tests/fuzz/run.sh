@@ -14,6 +14,7 @@ declare -A PARSERS=(
     [safetensors]='^proto/formats/safetensors|^reader/checkpoint/shard'
     [config]='^reader/checkpoint/(config|names|headers|missing|layout|trunk)|^proto/model/(shape|config_section|families/)'
     [tokenizer]='^reader/tokenizer/'
+    [templates]='^reader/chat/(template|request)|^reader/tokenizer/encod'
     [datasets]='^reader/(text|chat|dataset)/|^proto/formats/tokens|^reader/encode/prompts'
     [flags]='^proto/cli/(config_|flag_set)|^proto/(model/expert_set|run/variant|util/(quantity|cursor))|^pipelines/evaluate/(protocol|pruning|verdict)'
     [traces]='^tracer/routing/(format|analysis)/|^tracer/report/(routing|passages)'

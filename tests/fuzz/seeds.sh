@@ -72,6 +72,17 @@ tokenizer_seeds() {
     seed tokenizer/linear "$work/ranks" <(specials_of $SEEDS/linear_specials.json) <(printf 'the%.0s' {1..60})
 }
 
+templates_seeds() {
+    local kind reply='{"rows": [{"text": "<|im_start|>a <|im_end|> <think> été</think> b<|im_end|>\\n",
+        "quoted": [14, 24], "trained": [25, 58]}], "left_out": "reasoning", "thinking_off": true}'
+    for kind in 0 1 2; do
+        seed "templates/rows-$kind" <(text "${kind}00001") <(text "$reply") <(text 'a b') /dev/null <(text x) <(text y)
+    done
+    seed templates/named <(text 011110) <(text '{"error": "no"}') <(text a) \
+        <(text '{"chat_template": [{"name": "default", "template": "x"}, {"name": "tool_use", "template": "y"}]}')
+    seed templates/base <(text 000010) /dev/null <(text 'a <|im_end|>')
+}
+
 datasets_seeds() {
     local number=0 row table='sep=;\r\nTitle\r\nprompt;completion\r\n"a ""b""\nc"; d\r\n\r\ne;f\r\n'
     while read -r row; do
@@ -178,10 +189,12 @@ dictionary() {
     grep -rhoE --include='*.c' '"[][A-Za-z0-9_.|<>=/-]{2,40}"' "${@:2}" | sort -u >"$out/$1.dictionary"
 }
 
-for fuzzer in safetensors config tokenizer datasets flags traces runs checkpoints messages; do "${fuzzer}_seeds"; done
+for fuzzer in safetensors config tokenizer templates datasets flags traces runs checkpoints messages; do "${fuzzer}_seeds"; done
 dictionary safetensors proto/{formats/safetensors,model/dtype}.c reader/checkpoint/shard.c
 dictionary config reader/checkpoint proto/model
 dictionary tokenizer reader/{tokenizer,chat}
+dictionary templates reader/chat/template.c
+printf '"%s"\n' '<|im_end|>' '<think>' '</think>' 'e\xcc\x81' >>"$out/templates.dictionary"
 dictionary datasets reader/{text,chat,dataset}
 dictionary flags pipelines/evaluate/protocol.c
 sed -n 's/^FLAG([A-Z_]*, \([a-z_]*\),.*/"\\x0a\1: "/p' proto/run/settings.def >>"$out/flags.dictionary"

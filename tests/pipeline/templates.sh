@@ -364,6 +364,12 @@ test_one_program_renders_a_dataset_and_its_absence_is_explained() {
     LAZYLORA_PYTHON=./absent lazylora tokenize --model "$DEMO/model" --data - <<<"$PAIR"
 }
 
+test_a_reply_with_no_rows_and_no_cause_is_no_bad_row() {
+    own_copy
+    printf '#!/bin/sh\nwhile read -r _; do echo {}; done\n' >mute && chmod +x mute
+    LAZYLORA_PYTHON=./mute refused 1 'has upset the program' row "$PAIR" --skip-bad-rows
+}
+
 test_a_run_keeps_its_date_and_every_job_uses_the_template() {
     use_optimised_build
     whole_model
