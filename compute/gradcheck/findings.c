@@ -2,10 +2,11 @@
 
 #include "proto/util/alloc.h"
 #include "proto/util/fields.h"
-#include "proto/util/files.h"
+#include "proto/util/folders.h"
 #include "proto/util/output.h"
 
 #include <math.h>
+#include <sys/stat.h>
 
 int findings_put(struct findings *self, char *text, json_t *json)
 {
@@ -20,18 +21,22 @@ int findings_put(struct findings *self, char *text, json_t *json)
     TRY(output_flush());
     if (!self->file)
         return STATUS_OK;
-    fprintf(self->file, "%s\n", line);
-    return file_push(self->file, self->settings->out);
+    const bool is_written = fprintf(self->file, "%s\n", line) > 0 && fflush(self->file) == 0;
+    return is_written ? STATUS_OK : file_cannot_write(self->settings->out);
 }
 
 int findings_open(struct findings *self, const struct settings *settings)
 {
     const char *path = settings->out;
-    *self = (struct findings){settings, path ? fopen(path, "we") : NULL,
-                              .progress = progress_start("gradcheck")};
-    if (path && !self->file)
-        return REFUSE("cannot write %s: %m; choose another --out", path);
-    return STATUS_OK;
+    *self = (struct findings){settings, .progress = progress_start("gradcheck")};
+    if (!path)
+        return STATUS_OK;
+    struct stat facts;
+    AUTO_FREE char *real = path_resolved(path);
+    const bool is_stream = stat(path, &facts) == 0 && !S_ISREG(facts.st_mode);
+    if (is_stream || staged_open(&self->table, real) == STATUS_OK)
+        self->file = fopen(is_stream ? path : self->table.partial_path, "we");
+    return self->file ? STATUS_OK : REFUSE("cannot write %s: %m; choose another --out", path);
 }
 
 int findings_begin(struct findings *self)
@@ -85,9 +90,10 @@ int findings_summarise(struct findings *self)
         summary);
 }
 
-void findings_close(struct findings *self)
+int findings_close(struct findings *self, int status)
 {
     progress_clear(&self->progress);
     if (self->file)
         fclose(self->file);
+    return staged_finish(&self->table, status);
 }

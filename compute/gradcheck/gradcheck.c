@@ -233,10 +233,11 @@ int gradcheck_job(struct engine *engine)
     TRY(find_end(engine, &end));
     TRY(fill_batch(engine));
     struct findings findings;
-    TRY(findings_open(&findings, &engine->job->settings));
-    const int status = engine->precision.backward ? rounding_check(engine, &findings)
-                                                  : check_by_differences(engine, &findings, end);
-    findings_close(&findings);
+    int status = findings_open(&findings, &engine->job->settings);
+    if (status == STATUS_OK)
+        status = engine->precision.backward ? rounding_check(engine, &findings)
+                                            : check_by_differences(engine, &findings, end);
+    status = findings_close(&findings, status);
     /* The stage has not failed if the gradient has: the script looks for this file. */
     AUTO_FREE char *agreed = run_path(engine->job->folder, RUN_AGREED);
     return status == STATUS_OK && !findings.failed ? file_publish(agreed, "", 0) : status;

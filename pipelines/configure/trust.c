@@ -39,6 +39,7 @@ static bool load_key(bool may_create, unsigned char *key)
     const bool has_key = is_blank ? may_create && getrandom(key, KEY_BYTES, 0) == KEY_BYTES &&
                                         pwrite(fd, key, KEY_BYTES, 0) == KEY_BYTES
                                   : found == KEY_BYTES;
+    flock(fd, LOCK_UN); /* so that no other job waits for a slow disk's sync */
     return has_key && (!may_create || (fsync(fd) == 0 && folder_sync(folder) == STATUS_OK));
 }
 

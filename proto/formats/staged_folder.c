@@ -28,9 +28,7 @@ static int lock_folder(const char *path, int *lock)
         return file_cannot_write(path);
     if ((flock(*lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) ||
         has_lost_name(*lock, path))
-        return REFUSE("another export, split or bundle is writing %s; wait for it, or choose "
-                      "another --out",
-                      path);
+        return REFUSE("another lazylora is writing %s; wait for it, or choose another --out", path);
     return STATUS_OK;
 }
 

@@ -93,7 +93,7 @@ test_an_export_appears_whole_or_not_at_all() {
     touch out.lazylora-partial/from-a-killed-export
     exec 3<out.lazylora-partial
     flock 3
-    refused 2 'another export' export_case small peft
+    refused 2 'another lazylora is writing' export_case small peft
     exec 3<&-
     mkdir out.partial # the user's
     export_case small peft

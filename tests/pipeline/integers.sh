@@ -41,6 +41,10 @@ test_gradcheck_gives_the_cosine_of_each_layer() {
     "${check[@]}" --json
     "${check[@]}" --json >found
     cmp table found
+    rm table && mkfifo table
+    cat table >piped &
+    "${check[@]}" --json
+    wait $! && cmp piped found
     rmdir temporary
     holds found '(.[:-1] | map(.layer)) == [range(6)] and all(.cosine | . > 0.98 and . < 1)
         and (.[-1] | .passed and (.loss_int8 / .loss_fp32 - 1 | fabs) < 3e-3)'

@@ -8,7 +8,7 @@ need_strace() { strace -o /dev/null true || skip "strace may not run here"; }
 
 test_every_cut_under_a_short_command() {
     need_strace
-    cut split export trunk dump
+    cut split export trunk dump publish convert gradcheck
 }
 
 test_a_second_start_syncs_the_folders_that_a_killed_one_made() {
@@ -34,6 +34,12 @@ test_a_finished_run_drops_the_notes_that_a_cut_brought_back() {
 test_a_line_that_a_killed_run_wrote_outlasts_a_power_cut() {
     need_strace
     python3 "$ROOT/tests/power/campaign.py" "$BUILD" 814 814
+}
+
+# This seed starts a second copy while the first syncs the signing key.
+test_a_second_copy_does_not_wait_for_the_first() {
+    need_strace
+    python3 "$ROOT/tests/power/campaign.py" "$BUILD" 70 70
 }
 
 test_the_simulator_notices_a_missing_sync() {

@@ -19,7 +19,7 @@ from collections import Counter
 from pathlib import Path
 
 from disk import FATES, Disk, read_tree, write_tree
-from jobs import JOBS
+from jobs import CAMPAIGN_JOBS
 from record import events_of, watching
 from trial import Trial, files_of, kind_of
 
@@ -232,20 +232,20 @@ def main():
     parser.add_argument("build")
     parser.add_argument("first", type=int)
     parser.add_argument("last", type=int)
-    parser.add_argument("--job", choices=JOBS, action="append", help="take only the seeds of this job")
+    parser.add_argument("--job", choices=CAMPAIGN_JOBS, action="append", help="take only the seeds of this job")
     given = parser.parse_args()
     trials, struck, by_job, failures = {}, Counter(), Counter(), 0
     with tempfile.TemporaryDirectory() as work:
         for seed in range(given.first, given.last + 1):
-            name = list(JOBS)[seed % len(JOBS)]
-            if name not in (given.job or JOBS):
+            name = list(CAMPAIGN_JOBS)[seed % len(CAMPAIGN_JOBS)]
+            if name not in (given.job or CAMPAIGN_JOBS):
                 continue
             if name not in trials:
-                trials[name] = Trial(given.build, JOBS[name], tempfile.mkdtemp(dir=work), is_slowed=False)
+                trials[name] = Trial(given.build, CAMPAIGN_JOBS[name], tempfile.mkdtemp(dir=work), is_slowed=False)
             story = Story(trials[name], seed)
             try:
                 story.tell()
-            except Failure as problem:
+            except (Failure, subprocess.TimeoutExpired) as problem:
                 failures += 1
                 print(f"not ok seed {seed}, {name}, after {story.struck}, under {story.fault}: {problem}", flush=True)
                 for process in processes_in(story.trial.root):

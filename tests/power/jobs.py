@@ -1,5 +1,6 @@
 """The jobs that the power is cut under. Each runs in a folder of its own, beside a file of the user's."""
 
+import struct
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +24,7 @@ class Job:
     before: list = field(default_factory=list)  # a command that runs first, undisturbed
     answers: list = field(default_factory=list)  # of files that hold the same losses and tokens, however often
     slow_layers: bool = False  # they take long enough to be synced, so at most one may be redone
+    inputs: dict = field(default_factory=dict)  # files that are there from the start
 
 
 def training(*flags, data=DATA, **more):
@@ -30,7 +32,8 @@ def training(*flags, data=DATA, **more):
 
 
 TRAINED = ["train", *DATA, *STEPS, "--rank", 2]
-JOBS = {
+# A seed picks its job from these by number.
+CAMPAIGN_JOBS = {
     "adamw": training("--rank", 2, *HELD_OUT),
     "slow-layers": training("--rank", 2, "--scratch", "fast/scratch", slow_layers=True),
     "orthogonal": training("--rank", 2, "--optimizer", "orthogonal", "--precision", "int8"),
@@ -53,4 +56,15 @@ JOBS = {
     "generate": Job(["generate", *MODEL, "--prompt-ids", "1,2,3", "--max-tokens", 3, "--log", "new/log", "--scratch", "fast"], RUN, before=TRAINED, answers=["new/log"]),
     "merge": Job(["export", *MODEL, "--adapter", CASE / "adapter", "--format", "merged", "--out", "new/merged"], ["new/merged/*"]),
     "report": Job(["report", "runs/run"], ["runs/run/adapter/*"], before=TRAINED),
+}
+TRACE = ROOT / "tests/samples/trace-v1-corpus"
+REQUESTS = struct.pack("<16i", 1, 4, 1, 5, 2, 0, 2, 7, 1, 2, 1, 3, 2, 0, 2, 6)
+JOBS = CAMPAIGN_JOBS | {
+    "page": Job(["report", TRACE, "--out", "new/page.html"], ["new/page.html"]),
+    "publish": Job(["publish", TRACE, "--out", "new/public"], ["new/public/**/*"]),
+    "convert": Job(["convert", "requests", "--experts", 8, "--top-k", 2, "--out", "new/trace"], ["new/trace/*.bin"], inputs={"requests": REQUESTS}),
+    "evidence": Job(["evidence", "runs/run", "--add", "notes.txt", "--add", TRACE, "--out", "new/bundle"], ["new/bundle/**/*"], before=TRAINED),
+    "synth": Job(["synth", "--layers", 2, "--experts", 4, "--vocab", 288, "--out", "new/model"], ["new/model/*"]),
+    "gradcheck": Job(["gradcheck", *MODEL, "--threads", 1, "--layers", 0, "--targets", "q_proj", "--out", "new/table"], ["new/table"]),
+    "check": Job(["check", "--model", DEMO / "model", "--deep", "--without-sums"], ["notes.txt"]),
 }

@@ -43,9 +43,9 @@ class Trial:
         self.root, self.calls = self.work / "disk", self.work / "calls"
         self.watching = watching(self.calls, with_stacks)
         self.environment = os.environ | {"PATH": f"{self.build}/bin:{os.environ['PATH']}", "XDG_STATE_HOME": f"{self.root}/state", "XDG_RUNTIME_DIR": str(self.work)}
-        self.environment |= {"DBUS_SYSTEM_BUS_ADDRESS": "unix:path=/nonexistent", "DBUS_SESSION_BUS_ADDRESS": "unix:path=/nonexistent"}
+        self.environment |= {"XDG_CACHE_HOME": f"{self.root}/cache", "DBUS_SYSTEM_BUS_ADDRESS": "unix:path=/nonexistent", "DBUS_SESSION_BUS_ADDRESS": "unix:path=/nonexistent"}
         self.versions = set()  # of the outputs, all that an undisturbed job ever shows
-        write_tree(self.root, dict([USERS_FILE]))
+        write_tree(self.root, dict([USERS_FILE]) | job.inputs)
         if job.before:
             self.record(job.before)
         self.start = read_tree(self.root)

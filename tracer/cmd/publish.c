@@ -1,4 +1,5 @@
 #include "proto/cli/command.h"
+#include "proto/formats/staged_folder.h"
 #include "proto/util/alloc.h"
 #include "proto/util/folders.h"
 #include "proto/util/output.h"
@@ -21,14 +22,28 @@ static const struct command_spec COMMAND = {
     "Copies a trace, or a folder of them, validated, with SHA256SUMS and without local paths.",
     "lazylora publish traces/letters --out public/letters", "TRACE", .flags = publish_flags_table};
 
+/* `copies` gets the paths that they have once the folder is in place. */
+static int copy_whole(const char *source, const struct publish_flags *flags, json_t *copies)
+{
+    struct staged_folder staged;
+    TRY(staged_folder_open(&staged, flags->out));
+    json_auto_t *partial = json_array();
+    const int status = traces_copy(source, staged.partial_path, flags->keep_text, partial);
+    for (size_t i = 0; i < json_array_size(partial); i++) {
+        const char *copy = json_string_value(json_array_get(partial, i));
+        json_array_append_new(copies,
+                              json_sprintf("%s%s", flags->out, copy + strlen(staged.partial_path)));
+    }
+    return staged_folder_finish(&staged, status);
+}
+
 static int run(const struct publish_flags *flags)
 {
     json_auto_t *copies = json_array();
     AUTO_FREE char *source = path_absolute(flags->operands.at[0]);
     if (flags->keep_text && flags->remove_text)
         return REFUSE("--keep-text and --remove-text contradict each other; give one");
-    TRY(folder_check_vacant(flags->out));
-    TRY(traces_copy(source, flags->out, flags->keep_text, copies));
+    TRY(copy_whole(source, flags, copies));
     json_auto_t *result = json_pack("{s:O}", "traces", copies);
     if (flags->json)
         return output_json(result, 0);

@@ -1,5 +1,6 @@
 #include "tracer/routing/format/convert.h"
 
+#include "proto/formats/staged_folder.h"
 #include "proto/model/dtype.h"
 #include "proto/util/alloc.h"
 #include "proto/util/folders.h"
@@ -155,5 +156,7 @@ int requests_convert(const char *path, const struct request_layout *layout, cons
     list.passes = passes;
     for (size_t at = 0; at < list.count; list.pass_count++)
         TRY(read_pass(&list, &at, &passes[list.pass_count]));
-    return write_trace(&list, out);
+    struct staged_folder staged;
+    TRY(staged_folder_open(&staged, out));
+    return staged_folder_finish(&staged, write_trace(&list, staged.partial_path));
 }
