@@ -30,10 +30,13 @@ test_a_finished_run_drops_the_notes_that_a_cut_brought_back() {
     find run -type f | sort | diff before -
 }
 
-# This seed kills the run between writing a held-out loss and syncing it, and later cuts the power.
-test_a_line_that_a_killed_run_wrote_outlasts_a_power_cut() {
+# The run may have been killed between writing a held-out loss and syncing it.
+test_a_run_syncs_the_lines_that_it_finds_before_it_adds_any() {
     need_strace
-    python3 "$ROOT/tests/power/campaign.py" "$BUILD" 814 814
+    use_optimised_build
+    lazylora train --model "$CASES/small/model" --{,eval-}data="$CASES/small/data.jsonl" --allow-overlap --steps 1 --run run
+    strace -f -y -o calls -e trace=write,pwrite64,fdatasync lazylora resume run --steps 2
+    grep -m 1 'run/eval\.jsonl>' calls | grep fdatasync
 }
 
 # This seed starts a second copy while the first syncs the signing key.
