@@ -90,6 +90,9 @@ int staged_folder_open(struct staged_folder *folder, const char *path)
     int status = remove_leftover(folder->partial_path);
     if (status == STATUS_OK)
         status = lock_folder(folder->partial_path, &folder->lock);
+    /* A rival may have finished before the lock was ours. */
+    if (status == STATUS_OK && (status = folder_check_vacant(path)) != STATUS_OK)
+        rmdir(folder->partial_path);
     if (status == STATUS_OK)
         status = start_janitor(folder);
     if (status != STATUS_OK)

@@ -34,15 +34,17 @@ test_a_finished_run_drops_the_notes_that_a_cut_brought_back() {
 test_a_run_syncs_the_lines_that_it_finds_before_it_adds_any() {
     need_strace
     use_optimised_build
-    lazylora train --model "$CASES/small/model" --{,eval-}data="$CASES/small/data.jsonl" --allow-overlap --steps 1 --run run
+    lazylora train --model "$CASES/small/model" --{,eval-}data="$CASES/small/data.jsonl" --allow-overlap --steps 1 \
+        --layers 2-3 --run run
     strace -f -y -o calls -e trace=write,pwrite64,fdatasync lazylora resume run --steps 2
     grep -m 1 'run/eval\.jsonl>' calls | grep fdatasync
+    grep 'fdatasync.*/fill\.jsonl>' calls
 }
 
-# This seed starts a second copy while the first syncs the signing key.
-test_a_second_copy_does_not_wait_for_the_first() {
+# These seeds start it while the first syncs the signing key, and before an export has its lock.
+test_a_second_copy_neither_waits_for_the_first_nor_wastes_its_work() {
     need_strace
-    python3 "$ROOT/tests/power/campaign.py" "$BUILD" 70 70
+    for seed in 70 962; do python3 "$ROOT/tests/power/campaign.py" "$BUILD" $seed $seed; done
 }
 
 test_the_simulator_notices_a_missing_sync() {

@@ -2,6 +2,7 @@
 
 #include "proto/util/alloc.h"
 #include "proto/util/fields.h"
+#include "proto/util/files.h"
 #include "tracer/run/results.h"
 
 int run_log_open(struct run_log *log, const struct job *job)
@@ -23,11 +24,23 @@ static void note_evaluation(json_t *line, uint64_t end, void *context)
         log->next_evaluation[field_size(line, "adapter")] = field_size(line, "step") + 1;
 }
 
+/* A filling that was killed as it ended does not run again, and has left its log unsynced. */
+static int settle_fill_log(const struct job *job)
+{
+    AUTO_FREE char *path = run_path(job->folder, RUN_FILL_LOG);
+    struct journal fill = {0};
+    const int status =
+        file_exists(path) ? journal_open(&fill, job->folder, RUN_FILL_LOG, SIZE_MAX) : STATUS_OK;
+    journal_close(&fill);
+    return status;
+}
+
 static int start(struct run_log *log, size_t steps_done)
 {
     const struct job *job = log->job;
     run_log_close(log);
     TRY(run_log_open(log, job));
+    TRY(settle_fill_log(job));
     log->started = true;
     for (size_t i = 0; i < job->adapter_count; i++) {
         AUTO_FREE char *folder = job_adapter_home(job, i);
