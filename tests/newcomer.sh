@@ -1,8 +1,9 @@
 #!/usr/bin/env bash
 # A newcomer's first hour, in a clean Debian that has only sudo, git and make. Run it as root:
-#   newcomer.sh FOLDER             clones, runs the demo and the tests, then installs the package
+#   newcomer.sh FOLDER             clones, runs the demo and the tests, then installs from there and from the package
 #   newcomer.sh FOLDER COMMAND     runs one shell command there as the newcomer
-# SUITE picks the release. Mounts are private to the script, and FOLDER is all that it leaves.
+# SUITE picks the release, and MODEL a model's folder that each installation trains.
+# Mounts are private to the script, and FOLDER is all that it leaves.
 # shellcheck disable=SC2016  # the newcomer's shell expands these
 set -euo pipefail
 project=$(realpath "$(dirname "$0")/..")
@@ -12,6 +13,8 @@ root=$(realpath "$1")
 create_system() {
     "$project/pipelines/setup.sh" newcomer
     unshare --mount debootstrap --variant=minbase --include=sudo,git,make "${SUITE:-bookworm}" "$root" >&2
+    # It fetches through this machine's mirrors, so it trusts the same authorities.
+    [[ ! -d /usr/local/share/ca-certificates ]] || cp -r /usr/local/share/ca-certificates "$root/usr/local/share"
 }
 
 create_user() {
@@ -43,6 +46,13 @@ as_newcomer() {
     unshare --mount --pid --fork bash -ec "$(declare -f enter); enter \"\$@\"" - "$root" "$1"
 }
 
+# train_model PREFIX
+train_model() {
+    [[ ${MODEL-} ]] || return 0
+    as_newcomer "demo=$1/share/lazylora/demo; lazylora train --model /srv/model --data \$demo/train.jsonl \
+--eval-data \$demo/heldout.jsonl --steps 4 --batch-tokens 256 --lr 2e-3 --run run && rm -r run"
+}
+
 [[ -e $root/etc/debian_version ]] || create_system
 [[ -e $root/home/newcomer ]] || create_user
 (($# == 1)) || { as_newcomer "$2"; exit; }
@@ -50,11 +60,15 @@ as_newcomer() {
 rm -rf "$root/srv/lazylora.git"
 git clone -q --bare --no-hardlinks "$project" "$root/srv/lazylora.git"
 chroot "$root" chown -R newcomer: /srv/lazylora.git
+[[ -z ${MODEL-} ]] || cp -rLT --no-preserve=mode "$MODEL" "$root/srv/model"
 
 as_newcomer 'cat /etc/debian_version; id; command -v gcc jq python3 || echo "no gcc, jq or python3"'
 as_newcomer 'git clone -q file:///srv/lazylora.git && git -C lazylora log -1 --format=%s'
 as_newcomer 'cd lazylora && make demo'
 as_newcomer 'cd lazylora && make test'
+as_newcomer 'cd lazylora && sudo make install && cd && mv lazylora away && command -v lazylora && lazylora demo'
+train_model /usr/local
+as_newcomer 'mv away lazylora && cd lazylora && sudo make uninstall'
 as_newcomer 'cd lazylora && make deb && cp build/lazylora_*.deb /tmp && cd && rm -rf lazylora'
 
 # The package must bring what it needs, so all that the build installed goes first.
@@ -64,3 +78,5 @@ as_newcomer 'sudo apt-get install -qq --no-install-recommends /tmp/lazylora_*.de
 as_newcomer 'dpkg-query -s lazylora | grep -E "^(Depends|Recommends|Suggests)"'
 as_newcomer 'command -v gcc mpirun python3 || echo "no gcc, mpirun or python3"'
 as_newcomer 'cd / && lazylora --version && lazylora demo'
+as_newcomer 'sudo apt-get install -qq --no-install-recommends python3-jinja2 >/dev/null' # for a chat template
+train_model /usr
