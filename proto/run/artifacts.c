@@ -231,7 +231,7 @@ static const struct {
 } ARTIFACTS[] = {
     [ARTIFACT_DUMP] = {"a dump", S_IFREG, is_dump, false},
     [ARTIFACT_GENERATION_LOG] = {"a log of generate", S_IFREG, is_generation_log, true},
-    [ARTIFACT_GRADCHECK_TABLE] = {"a table of gradcheck", S_IFREG, is_gradcheck_table, true},
+    [ARTIFACT_GRADCHECK_TABLE] = {"a table of gradcheck", S_IFREG, is_gradcheck_table, false},
     [ARTIFACT_REPORT] = {"a report", S_IFREG, is_report, false},
     [ARTIFACT_TRUNK] = {"a trunk", S_IFREG, is_trunk, false},
     [ARTIFACT_TRACE_FILE] = {"part of a trace", S_IFREG, is_trace_file, false},
@@ -250,12 +250,13 @@ bool artifact_is_at(enum artifact artifact, const char *path)
     if (lstat(path, &facts) != 0 || (facts.st_mode & S_IFMT) != ARTIFACTS[artifact].type)
         return false;
     errno = 0;
-    if (ARTIFACTS[artifact].is_at(path))
+    if (ARTIFACTS[artifact].is_at(path) ||
+        (ARTIFACTS[artifact].is_written_in_place && is_blank(path)))
         return true;
     if (errno == EIO) /* or the refusal that follows would blame the file */
         warning("cannot read %s: %s; check its disk, and run the command again", path,
                 strerror(EIO));
-    return ARTIFACTS[artifact].is_written_in_place && is_blank(path);
+    return false;
 }
 
 const char *artifact_name(enum artifact artifact)

@@ -47,6 +47,12 @@ test_a_second_copy_neither_waits_for_the_first_nor_wastes_its_work() {
     for seed in 70 962; do python3 "$ROOT/tests/power/campaign.py" "$BUILD" $seed $seed; done
 }
 
+# This seed fails the read of a note that a cut has left as zeros.
+test_a_failed_read_is_not_blamed_on_the_file() {
+    need_strace
+    python3 "$ROOT/tests/power/campaign.py" "$BUILD" 3487 3487
+}
+
 test_the_simulator_notices_a_missing_sync() {
     need_strace
     python3 "$ROOT/tests/power/each_sync.py" "$BUILD" dump >found
