@@ -19,7 +19,8 @@ $(BUILD)/units/compute: $(EMULATED)
 $(BUILD)/tools/faulty_disk: LDLIBS += -lfuse3
 
 # Libraries to preload, so they are never sanitized.
-$(addprefix $(BUILD)/tools/,faulty_writes faulty_read faulty_device late_stage): $(BUILD)/tools/%: tests/tools/%.c
+$(addprefix $(BUILD)/tools/,faulty_writes faulty_read faulty_device late_stage sync_stacks): \
+	$(BUILD)/tools/%: tests/tools/%.c
 	@mkdir -p $(@D) && $(CC) $(LANGUAGE) -O2 $(WARNINGS) -shared -fPIC $< -o $@
 
 # gcov counts atomically by default, which would make the kernels too slow for the tests.

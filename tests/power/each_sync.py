@@ -1,15 +1,15 @@
 """Takes each sync of the product out of the record in turn, and says what a power cut then does.
 
-    python3 tests/power/each_sync.py BUILD_DIR [JOB...]
+    python3 tests/power/each_sync.py BUILD_DIR [JOB...] [--site PATTERN]
 
 A sync is a line of C, found from the stack, or a path that a script syncs. It is tried in one job after another
 until one needs it: at the cuts soon after a few of the places where it was, and then in a second start after a kill.
 """
 
+import argparse
 import functools
 import re
 import subprocess
-import sys
 import tempfile
 
 from cut import fault_of, fault_of_second_start, start_after_kill, states
@@ -29,7 +29,8 @@ def lines_at(program, address):
 
 
 def site_of(event):
-    own = (line for program, address in event.detail if "lazylora" in program.rpartition("/")[2] for line in lines_at(program, address))
+    program, *addresses = event.detail
+    own = (line for address in addresses if "lazylora" in program.rpartition("/")[2] for line in lines_at(program, address))
     return next((line for function, line in own if function not in GO_BETWEENS), f"a script's sync of {kind_of(event.path)}")
 
 
@@ -67,7 +68,10 @@ def harms_after_kills(trial, wanted):
             yield site, fault and f"{fault} (after a kill before the sync of {trial.events[index].path})"
 
 
-def try_job(name, trial, harms):
+def try_job(name, trial, harms, pattern):
+    def is_open(site):
+        return re.search(pattern, site) and not harms.get(site)
+
     def note(site, harm):
         harms[site] = harm
         if harm:
@@ -76,22 +80,25 @@ def try_job(name, trial, harms):
     harmless = set()  # they arise with every sync in place, so cut.py has tried them
     for _, index, tree in states(trial, trial.cuts(), lambda *_: True, 0, harmless):
         assert index < len(trial.events) or not fault_of(trial, index, tree), "it fails with every sync in place"
-    for site in sites_in(trial.events):
-        if not harms.get(site):
-            note(site, harm_in_one_start(trial, site, harmless))
+    for site in filter(is_open, sites_in(trial.events)):
+        note(site, harm_in_one_start(trial, site, harmless))
     if not all(harms.values()):
-        for site, harm in harms_after_kills(trial, lambda site: not harms.get(site)):
+        for site, harm in harms_after_kills(trial, is_open):
             note(site, harm)
 
 
-def main(build, *names):
-    harms = {}
-    for name in names or JOBS:
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("build")
+    parser.add_argument("jobs", nargs="*", help=" ".join(JOBS))
+    parser.add_argument("--site", default="", help="try only the syncs whose place matches this regular expression")
+    given, harms = parser.parse_args(), {}
+    for name in given.jobs or JOBS:
         with tempfile.TemporaryDirectory() as work:
-            try_job(name, Trial(build, JOBS[name], work, with_stacks=True), harms)
+            try_job(name, Trial(given.build, JOBS[name], work, with_stacks=True), harms, given.site)
     for site in sorted(site for site, harm in harms.items() if not harm):
         print(f"no cut needs: {site}")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -12,9 +12,7 @@ LINE = re.compile(r"(\w+)\((.*)\) += (\d+)(?:<([^>]*)>)?")
 TEXT = re.compile(r'"((?:\\x..)*)"')
 DESCRIPTOR = re.compile(r"<((?:\\x..)*)>")
 
-FRAME = re.compile(r" > (/[^(]*)\(.*\[(0x\w+)]")
-
-# `began` is how many events had ended when this call did begin. A sync's `detail` is its stack, if recorded.
+# `began` is how many events had ended when this call did begin. A sync's `detail` is its program and return addresses, if recorded.
 Event = namedtuple("Event", "kind path detail began")
 
 
@@ -29,7 +27,7 @@ def path_of(argument):
 class Listener:
     def __init__(self, root):
         self.root, self.events, self.nameless, self.places = str(root), [], {}, {}
-        self.stack = []  # of the last call, whose frames follow it in the log
+        self.stacks = {}  # that of each thread's next sync, from tools/sync_stacks
 
     def add(self, began, kind, path, detail=None):
         if (path + "/").startswith(self.root + "/"):
@@ -47,6 +45,8 @@ class Listener:
         return found
 
     def hear(self, process, text, began):
+        if text.startswith("write(-1,"):
+            self.stacks[process] = os.fsdecode(decode(TEXT.search(text)[1])).split("\n")
         if not (parts := LINE.match(text)):
             return  # it failed
         call, listed, result, opened = parts.groups()
@@ -71,7 +71,7 @@ class Listener:
         elif call.endswith("chdir"):
             self.places[process] = path_of(arguments[0]) if call[0] == "f" else self.paths(process, arguments)[0]
         elif call.endswith("sync"):
-            self.add(began, "sync", path_of(arguments[0]), self.stack)
+            self.add(began, "sync", path_of(arguments[0]), self.stacks.pop(process, None))
         elif call.startswith(("rename", "link")):
             source, target = self.paths(process, arguments)
             kind = "exchange" if "RENAME_EXCHANGE" in listed else "link" if call[0] == "l" else "rename"
@@ -80,9 +80,9 @@ class Listener:
             self.add(began, "mkdir" if call[0] == "m" else "remove", self.paths(process, arguments)[0])
 
 
-def watching(log, with_stacks=False):
+def watching(log):
     """The words that go before a command, so that its calls are written to `log`."""
-    words = ["strace", "-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s", str(1 << 26), "-o", str(log), *["-k"] * with_stacks]
+    words = ["strace", "-f", "--seccomp-bpf", "-qq", "-y", "-xx", "-s", str(1 << 26), "-o", str(log)]
     words += ["-e", "inject=copy_file_range:error=ENOSYS"]  # so that cp shows its data
     return [*words, "-e", f"trace={CALLS}", "-e", "signal=none"]
 
@@ -90,11 +90,7 @@ def watching(log, with_stacks=False):
 def events_of(log, root):
     listener, unfinished = Listener(root), {}
     for line in log.read_text().splitlines():
-        if line.startswith(" > "):
-            listener.stack += FRAME.findall(line)
-            continue
         process, text = line.split(None, 1)
-        listener.stack = []
         if text.endswith("<unfinished ...>"):
             unfinished[process] = text.removesuffix(" <unfinished ...>"), len(listener.events)
         elif text.startswith("<..."):

@@ -41,7 +41,7 @@ class Trial:
     def __init__(self, build, job, work, is_slowed=True, with_stacks=False):
         self.job, self.build, self.work = job, Path(build).resolve(), Path(work).resolve()
         self.root, self.calls = self.work / "disk", self.work / "calls"
-        self.watching = watching(self.calls, with_stacks)
+        self.watching = watching(self.calls) + ["-E", f"LD_PRELOAD={self.build}/tools/sync_stacks"] * with_stacks
         self.environment = os.environ | {"PATH": f"{self.build}/bin:{os.environ['PATH']}", "XDG_STATE_HOME": f"{self.root}/state", "XDG_RUNTIME_DIR": str(self.work)}
         self.environment |= {"XDG_CACHE_HOME": f"{self.root}/cache", "DBUS_SYSTEM_BUS_ADDRESS": "unix:path=/nonexistent", "DBUS_SESSION_BUS_ADDRESS": "unix:path=/nonexistent"}
         self.versions = set()  # of the outputs, all that an undisturbed job ever shows
