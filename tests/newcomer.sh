@@ -71,8 +71,8 @@ train_model /usr/local
 as_newcomer 'mv away lazylora && cd lazylora && sudo make uninstall'
 as_newcomer 'cd lazylora && make deb && cp build/lazylora_*.deb /tmp && cd && rm -rf lazylora'
 
-# The package must bring what it needs, so all that the build installed goes first.
-installed=$(grep -Po '^(build|test|deb) \K(?!util-linux$).*' "$project/pipelines/packages.txt" | sort -u | xargs)
+# The package must bring what it needs, so all that the build installed goes first. apt needs two.
+installed=$(grep -Po '^(build|test|deb) \K(?!util-linux$|libseccomp2$).*' "$project/pipelines/packages.txt" | sort -u | xargs)
 as_newcomer "sudo apt-get purge -qq --autoremove $installed >/dev/null"
 as_newcomer 'sudo apt-get install -qq --no-install-recommends /tmp/lazylora_*.deb >/dev/null'
 as_newcomer 'dpkg-query -s lazylora | grep -E "^(Depends|Recommends|Suggests)"'

@@ -47,10 +47,10 @@ test_a_second_copy_neither_waits_for_the_first_nor_wastes_its_work() {
     for seed in 70 962; do python3 "$ROOT/tests/power/campaign.py" "$BUILD" $seed $seed; done
 }
 
-# This seed fails the read of a note that a cut has left as zeros.
+# These seeds fail the read of a note that a cut has left as zeros, and of a seal in a trace's spool.
 test_a_failed_read_is_not_blamed_on_the_file() {
     need_strace
-    python3 "$ROOT/tests/power/campaign.py" "$BUILD" 3487 3487
+    for seed in 3487 3795; do python3 "$ROOT/tests/power/campaign.py" "$BUILD" $seed $seed; done
 }
 
 test_the_simulator_notices_a_missing_sync() {

@@ -38,7 +38,8 @@ static int add_sweep(struct transfer *self, size_t step)
     const size_t layers = self->spool->shape->layers;
     for (size_t layer = 0; layer <= layers; layer++) {
         struct spool_seal seal, *sum = &self->costs[layer];
-        if (spool_read_seal(self->spool, step, layer, &seal)) {
+        TRY(spool_read_seal(self->spool, step, layer, &seal));
+        if (seal.format) {
             sum->tokens += seal.tokens;
             sum->seconds += seal.seconds;
             sum->bytes_read += seal.bytes_read;
@@ -56,7 +57,8 @@ static int add_costs(struct transfer *self)
     for (size_t step = self->spool->holds_job ? 1 : self->spool->step; row < excerpt->row_count;
          step++) {
         struct spool_seal seal;
-        if (!spool_read_seal(self->spool, step, 0, &seal))
+        TRY(spool_read_seal(self->spool, step, 0, &seal));
+        if (!seal.format)
             return FAIL("compute did not send all the routing of sweep %zu", step);
         end += seal.tokens;
         if (excerpt->rows[row].place < end)

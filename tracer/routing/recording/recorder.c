@@ -134,20 +134,24 @@ static int write_variant(const struct recorder *recorder, size_t first, size_t e
     return excerpt_write(&excerpt, &recorder->spool, folder, manifest);
 }
 
-static bool spool_is_complete(const struct recorder *recorder)
+static int check_spool(const struct recorder *recorder, bool *is_complete)
 {
-    struct spool_seal seal;
-    for (size_t layer = 0; layer < recorder->job->shape.layers; layer++)
-        if (!spool_read_seal(&recorder->spool, recorder->spool.step, layer, &seal))
-            return false;
-    return true;
+    *is_complete = true;
+    for (size_t layer = 0; layer < recorder->job->shape.layers; layer++) {
+        struct spool_seal seal;
+        TRY(spool_read_seal(&recorder->spool, recorder->spool.step, layer, &seal));
+        *is_complete &= seal.format != 0;
+    }
+    return STATUS_OK;
 }
 
 static int write_step(const struct recorder *recorder)
 {
     const Lazylora__Sweep *sweep = recorder->sweep;
+    bool is_complete = false;
+    TRY(check_spool(recorder, &is_complete));
     /* Hours of training are not thrown away for their trace. */
-    if (sweep->resumed && !spool_is_complete(recorder)) {
+    if (sweep->resumed && !is_complete) {
         AUTO_FREE char *folder = run_trace_path(recorder->job->folder, sweep->step);
         if (!file_exists(folder))
             warning("step %u has no trace: its first layers were not recorded", sweep->step);

@@ -118,13 +118,17 @@ int spool_seal(const struct routing_spool *spool, const Lazylora__LayerDone *don
                          seal_offset(spool, spool->step, done->layer), spool->path);
 }
 
-bool spool_read_seal(const struct routing_spool *spool, size_t step, size_t layer,
-                     struct spool_seal *seal)
+int spool_read_seal(const struct routing_spool *spool, size_t step, size_t layer,
+                    struct spool_seal *seal)
 {
     const uint64_t offset = seal_offset(spool, step, layer);
-    return file_read_at(spool->fd, seal, sizeof *seal, offset, spool->path) == STATUS_OK &&
-           seal->format == SPOOL_FORMAT && seal->step == step &&
-           (step != spool->step || seal->tokens == spool->tokens);
+    *seal = (struct spool_seal){0};
+    if (offset + sizeof *seal <= (uint64_t)lseek(spool->fd, 0, SEEK_END))
+        TRY(file_read_at(spool->fd, seal, sizeof *seal, offset, spool->path));
+    if (seal->format != SPOOL_FORMAT || seal->step != step ||
+        (step == spool->step && seal->tokens != spool->tokens))
+        seal->format = 0;
+    return STATUS_OK;
 }
 
 int spool_read(const struct routing_spool *spool, size_t place, struct routing_record *record,

@@ -38,9 +38,9 @@ int spool_write_losses(const struct routing_spool *spool, size_t place,
 int spool_seal(const struct routing_spool *spool, const Lazylora__LayerDone *done);
 int spool_sync(const struct routing_spool *spool);
 
-/* False if that layer of that sweep has not been sealed. */
-bool spool_read_seal(const struct routing_spool *spool, size_t step, size_t layer,
-                     struct spool_seal *seal);
+/* The seal's format is 0 if that layer of that sweep has not been sealed. */
+int spool_read_seal(const struct routing_spool *spool, size_t step, size_t layer,
+                    struct spool_seal *seal);
 /* Fills a record, whose layer and sizes are set, and its tokens' norms. */
 int spool_read(const struct routing_spool *spool, size_t place, struct routing_record *record,
                float *norms);
