@@ -153,6 +153,8 @@ EOF
         tokenize rows.jsonl >expected
         tokenize rows.parquet rows.feather saved | cmp - <(cat expected expected expected)
     done
+    echo '{}' >saved/dataset_info.json && truncate -s 9 saved/state.json
+    refused 2 'saved/state.json, line 1.*restore' tokenize saved
     tokenize rows.parquet --show | grep -F '{"berth": 42}'
     refused 2 "bad.parquet, row 2: field 'weight'" tokenize bad.parquet
     refused 2 'bomb.parquet expands to over 200 times' tokenize bomb.parquet

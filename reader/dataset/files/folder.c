@@ -39,19 +39,22 @@ struct folder_listing {
 };
 
 /* save_to_disk() lists its files, and map() later leaves other rows beside them. */
-static bool list_saved(struct folder_listing *listing, const char *below)
+static int list_saved(struct folder_listing *listing, const char *below, bool *is_saved)
 {
     AUTO_FREE char *path = text_printf("%s/%sstate.json", listing->root, below);
+    AUTO_FREE char *info = text_printf("%s/%sdataset_info.json", listing->root, below);
     json_auto_t *state = NULL;
-    if (!file_exists(path) || file_load_json(path, &state) != STATUS_OK)
-        return false;
+    const int status = file_exists(path) ? file_load_json(path, &state) : STATUS_OK;
+    if (status != STATUS_OK && file_exists(info)) /* without that, it may be anybody's file */
+        return status;
     const json_t *files = json_object_get(state, "_data_files");
     for (size_t i = 0; i < json_array_size(files); i++) {
         const char *name = field_text(json_array_get(files, i), "filename");
         if (name)
             json_array_append_new(listing->names, json_sprintf("%s%s", below, basename(name)));
     }
-    return files != NULL;
+    *is_saved = files != NULL;
+    return STATUS_OK;
 }
 
 /* Names are only counted, so that the wrong folder is refused at once. Listing reports what does
@@ -103,7 +106,9 @@ static int list_entry(struct folder_listing *listing, const char *below, const c
 static int list_folder(struct folder_listing *listing, const char *below)
 {
     AUTO_FREE char *path = text_printf("%s/%s", listing->root, below);
-    if (list_saved(listing, below))
+    bool is_saved = false;
+    TRY(list_saved(listing, below, &is_saved));
+    if (is_saved)
         return STATUS_OK;
     struct dirent **entries = NULL;
     const int count = scandir(path, &entries, NULL, versionsort);
