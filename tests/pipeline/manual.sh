@@ -84,7 +84,7 @@ test_every_flag_that_a_page_names_exists() {
     local command flag
     for command in $(lazylora --commands); do lazylora "$command" --help; done >flags
     lazylora-mock-reader --help >>flags
-    echo --after-kill --exclude --host --include --local-dir --logdir --lora --lora-strict-loading --now --outfile --peer --python \
+    echo --after-kill --every --exclude --host --include --local-dir --logdir --lora --lora-strict-loading --now --outfile --peer --python \
         --quiet --single-turn --temp --user >>flags # other tools'
     grep -Poh '(?<![\w-])--[a-z]++(-[a-z0-9]++)*+(?!-)' "${PAGES[@]}" | sort -u | while read -r flag; do
         grep -qE -- "$flag([^a-z0-9-]|\$)" flags || fail "no command has $flag"
