@@ -37,9 +37,9 @@ void machine_summary_print_speeds(const struct plan *plan, FILE *out)
     const struct settings *settings = &job->settings;
     const double forward = plan->speeds.forward.dense_flops,
                  backward = plan->speeds.backward.dense_flops;
-    fprintf(out, "  %-10s products at %.3g GFLOP/s", "speeds", forward / 1e9);
+    fprintf(out, "  %-10s products at %.*f GFLOP/s", "speeds", forward < 1e10, forward / 1e9);
     if (backward != forward)
-        fprintf(out, " forward and %.3g backward", backward / 1e9);
+        fprintf(out, " forward and %.*f backward", backward < 1e10, backward / 1e9);
     if (settings->gflops > 0)
         fputs(", as described\n", out);
     else

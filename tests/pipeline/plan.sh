@@ -45,6 +45,11 @@ test_the_real_config_and_tokenizer_of_kimi_k3_are_enough() {
     grep -E 'peft +yes: .* 654 MB' said
 }
 
+test_a_fast_processors_speed_is_written_in_digits() {
+    lazylora plan --model "$DEMO/model" --data "$DEMO/heldout.jsonl" --precision fp32 --gflops 2500 >said
+    grep -F 'products at 2500 GFLOP/s, as described' said
+}
+
 test_without_weights_the_disk_is_timed_and_nothing_is_left_or_trained() {
     small_files "$DEMO/model"
     echo '{"metadata": {"total_size": 900000000000000}, "weight_map": {}}' >small/model.safetensors.index.json
