@@ -10,10 +10,12 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 (($#)) || set -- 5 10 20 40
 
+# The plainest kernels, so that a step's fixed costs stay small beside its arithmetic on a fast processor too.
+JOB=(--model "$demo/model" --data "$demo/train.jsonl" --max-length 64 --threads 1 --isa portable)
+
 # streamed COMMAND FLAG...: in the least memory that works, so that every sweep reads the model again.
 streamed() {
-    local memory command=(lazylora "$@" --model "$demo/model" --data "$demo/train.jsonl" --threads 1
-        --chunk-tokens 256)
+    local memory command=(lazylora "$@" "${JOB[@]}" --chunk-tokens 256)
     memory=$({ "${command[@]}" --memory 1M 2>&1 || true; } | sed -En 's/.*would do is --memory ([0-9]+M).*/\1/p')
     "${command[@]}" --memory "$memory"
 }
@@ -38,8 +40,7 @@ measure() {
 rate=$(streamed plan --steps 50 --batch-tokens 1024 --json |
     jq '1.1 * .bytes_read_per_step / .arithmetic_seconds | round')
 echo "the disk is capped at $rate bytes a second"
-lazylora plan --model "$demo/model" --data "$demo/train.jsonl" --threads 1 --steps 50 \
-    --max-read-rate "$rate" --memory 55M | grep -E 'batch  |limited' | tee "$work/plan"
+lazylora plan "${JOB[@]}" --steps 50 --max-read-rate "$rate" --memory 55M | grep -E 'batch  |limited' | tee "$work/plan"
 auto=$(awk '$1 == "batch" { print $2 }' "$work/plan")
 for batch in "$auto" $((auto / 4)) $((auto / 16)); do
     train "pace-$batch" --batch-tokens "$batch" --steps 5
