@@ -17,7 +17,7 @@ work=$(mktemp -d "$build/demo/real.XXXX")
 head -n 12 "$demo/heldout.jsonl" >"$work/heldout.jsonl"
 printf '\nTeaching it to answer as a lighthouse keeper.\n\n'
 lazylora train --model "$MODEL" --data "$demo/train.jsonl" --eval-data "$work/heldout.jsonl" \
-    --steps 20 --batch-tokens 512 --lr 2e-3 --memory 900M --run "$work/run"
+    --steps 20 --batch-tokens 512 --lr 1e-3 --memory 900M --run "$work/run"
 
 printf '\nAnswers to questions that it was not trained on, before and after:\n\n'
 jq -rs '.[:3][].instruction' "$work/heldout.jsonl" |
