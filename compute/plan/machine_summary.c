@@ -31,15 +31,21 @@ void machine_summary_print_download(const struct plan *plan, FILE *out)
                   room < job->model.download_bytes ? ", which is too little" : "");
 }
 
+static int decimals_for(double flops)
+{
+    return flops < 10e9 ? 1 : 0;
+}
+
 void machine_summary_print_speeds(const struct plan *plan, FILE *out)
 {
     const struct job *job = plan->work.job;
     const struct settings *settings = &job->settings;
     const double forward = plan->speeds.forward.dense_flops,
                  backward = plan->speeds.backward.dense_flops;
-    fprintf(out, "  %-10s products at %.*f GFLOP/s", "speeds", forward < 1e10, forward / 1e9);
+    fprintf(out, "  %-10s products at %.*f GFLOP/s", "speeds", decimals_for(forward),
+            forward / 1e9);
     if (backward != forward)
-        fprintf(out, " forward and %.*f backward", backward < 1e10, backward / 1e9);
+        fprintf(out, " forward and %.*f backward", decimals_for(backward), backward / 1e9);
     if (settings->gflops > 0)
         fputs(", as described\n", out);
     else

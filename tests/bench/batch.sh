@@ -11,6 +11,7 @@ trap 'rm -rf "$work"' EXIT
 (($#)) || set -- 5 10 20 40
 
 # The plainest kernels, so that a step's fixed costs stay small beside its arithmetic on a fast processor too.
+# Rows are cut to fit the smallest batch.
 JOB=(--model "$demo/model" --data "$demo/train.jsonl" --max-length 64 --threads 1 --isa portable)
 
 # streamed COMMAND FLAG...: in the least memory that works, so that every sweep reads the model again.
