@@ -1,5 +1,6 @@
 #include "pipelines/configure/from_run.h"
 
+#include "proto/formats/adapter_seal.h"
 #include "proto/run/checkpoints.h"
 #include "proto/util/alloc.h"
 #include "proto/util/fields.h"
@@ -67,7 +68,8 @@ static void add_checkpoints(const struct job *run, size_t index, struct settings
 {
     const char *variant = run->adapters[index].name;
     AUTO_FREE char *home = job_adapter_home(run, index), *best = run_path(home, RUN_BEST),
-                   *record_path = run_path(home, RUN_BEST_RECORD);
+                   *record_path = run_path(home, RUN_BEST_RECORD),
+                   *best_model = text_printf("%s/" ADAPTER_MODEL_NAME, best);
     json_auto_t *record = NULL;
     const size_t best_step =
         file_load_json(record_path, &record) == STATUS_OK ? field_size(record, "step") : 0;
@@ -76,6 +78,8 @@ static void add_checkpoints(const struct job *run, size_t index, struct settings
     if (best_step && !size_list_has((struct size_list){count, steps}, best_step)) {
         AUTO_FREE char *stage = text_printf("step %zu (best/)", best_step);
         add_adapter(settings, best, variant, stage);
+    } else if (!json_is_integer(json_object_get(record, "step")) && file_exists(best_model)) {
+        add_adapter(settings, best, variant, "best/"); /* a kill can come before the record */
     }
     for (size_t i = count; i-- > 0;) {
         AUTO_FREE char *step = run_checkpoint_path(run->folder, steps[i]),

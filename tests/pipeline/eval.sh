@@ -167,6 +167,18 @@ test_a_run_without_its_checkpoints_still_knows_its_training_data() {
     same "$(jq -sc 'map(.share_in_training == 1)' lines)" '[true,true]'
 }
 
+test_the_best_adapter_is_measured_without_its_record() {
+    use_optimised_build
+    lay_out_protocol
+    train --lr 0.01 --eval-data heldout.jsonl
+    echo '{"step": ' >run/best/best.json
+    lazylora eval --run run --checkpoints --threads 1 >damaged
+    holds 'map(.name) == ["best/", "step 1", "step 2"]' damaged
+    rm run/best/best.json
+    lazylora eval --run run --checkpoints --threads 1 >missing
+    holds 'map(.name) == ["best/", "step 1", "step 2"]' missing
+}
+
 test_several_adapters_share_a_sweep_and_are_compared_in_pairs() {
     lay_out_protocol
     train --lr 0.01 --steps 4 --eval-data heldout.jsonl

@@ -146,7 +146,12 @@ static void require_restatements(const struct section *text, const struct shape 
                               json_string(shape_has_experts(shape, layer) ? "sparse" : "dense"));
     }
     AUTO_FREE char *fixed = json_dumps(restated, 0);
-    section_require(text, fixed);
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach (restated, key, value)
+        section_value(text, key); /* known keys, even when they are not compared */
+    if (!text->problems->count)   /* or a size that could not be read would be demanded as 0 */
+        section_require(text, fixed);
     const struct section rotary =
         section_within(text, section_value(text, "rope_parameters"), "rope_parameters.");
     section_require(&rotary, "{\"rope_type\": \"default\"}");

@@ -92,6 +92,19 @@ Test(config, what_we_would_compute_wrongly_is_refused_by_name)
     }
 }
 
+Test(config, a_missing_section_is_the_only_problem_named)
+{
+    json_auto_t *config = load("pipelines/demo/model/config.json");
+    json_t *text = json_object_get(config, "text_config");
+    json_object_set(text, "linear_head_dim",
+                    json_object_get(json_object_get(text, "linear_attn_config"), "head_dim"));
+    cr_assert_eq(parse(config, &(struct shape){0}), STATUS_OK, "%s", error_message());
+    json_object_del(text, "linear_attn_config");
+    cr_assert_eq(parse(config, &(struct shape){0}), STATUS_BAD_INPUT);
+    cr_assert(strstr(error_message(), "linear_attn_config is missing"), "%s", error_message());
+    cr_assert_not(strstr(error_message(), "linear_head_dim"), "%s", error_message());
+}
+
 Test(config, the_other_engines_bad_configs_are_refused)
 {
     static const char *const cases[][2] = {{"bad_layer_index", "full_attn_layers"},
