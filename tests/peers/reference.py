@@ -7,6 +7,7 @@ up and are shared by a group of experts, so PEFT's are built from ours, and grad
 import json
 import math
 import subprocess
+from datetime import date
 from pathlib import Path
 
 import torch
@@ -19,6 +20,7 @@ from transformers import AutoModelForCausalLM
 MASKED = -100
 TIE = 1e-5  # between two logits of a router: about the rounding error of fp32
 PREFIX = "base_model.model."
+DAY = date(2027, 1, 3)  # Granite's template writes the date, which would change the rows every day
 
 
 def lazylora(build, *arguments):
@@ -51,8 +53,9 @@ def chat_rows(tokenizer, count):
         ]
     rows = []
     for chat in chats[:count]:
-        ids = tokenizer.apply_chat_template(chat)["input_ids"]
-        asked = len(tokenizer.apply_chat_template(chat[:-1], add_generation_prompt=True)["input_ids"])
+        ids = tokenizer.apply_chat_template(chat, strftime_now=DAY.strftime)["input_ids"]
+        prompt = tokenizer.apply_chat_template(chat[:-1], add_generation_prompt=True, strftime_now=DAY.strftime)
+        asked = len(prompt["input_ids"])
         rows.append({"input_ids": ids, "labels": [MASKED] * asked + ids[asked:]})
     return rows, source.name
 
@@ -153,10 +156,10 @@ class Reference:
         self.routes[layer] = scores, weights, picks
         if layer not in self.tie_breakers:
             return None
-        real, preferred = self.tie_breakers[layer]
+        real, preferred, tie = self.tie_breakers[layer]
         other = picks.clone()
         other[real] = preferred
-        is_tie = (scores.gather(1, picks).sum(1) - scores.gather(1, other).sum(1) < TIE)[:, None]
+        is_tie = (scores.gather(1, picks).sum(1) - scores.gather(1, other).sum(1) < tie)[:, None]
         picks = torch.where(is_tie, other, picks)
         return scores, scores.gather(1, picks).softmax(1), picks
 
@@ -199,7 +202,7 @@ class Reference:
         inputs = {"input_ids": ids, "use_cache": False}
         return torch.func.functional_call(self.model, self.peft_factors(), (), inputs).logits
 
-    def measure(self, rows, at_once=2, ties_as_in=None):
+    def measure(self, rows, at_once=2, ties_as_in=None, tie=TIE):
         """What `lazylora dump` writes, and the gap at the edge of each choice of experts.
         `ties_as_in` is such a dump, whose side a tie between two experts takes."""
         for factor in self.factors.values():
@@ -219,7 +222,7 @@ class Reference:
                 done = sum(len(row["labels"]) for row in rows[:first])
                 for layer in range(len(self.layers)):
                     preferred = ties_as_in[f"routing.{layer}.ids"][done : done + real.sum()]
-                    self.tie_breakers[layer] = real.flatten(), preferred.long()
+                    self.tie_breakers[layer] = real.flatten(), preferred.long(), tie
             # PyTorch's fp32 softmax over a whole vocabulary is itself off by nearly 1e-5.
             logits = self.logits(ids)[:, :-1].double()
             losses = F.cross_entropy(logits.flatten(0, 1), labels[:, 1:].flatten(), reduction="none")
@@ -239,13 +242,13 @@ class Reference:
         tensors["loss"] = (tensors["token_loss"].double().sum(0, keepdim=True) / count).float()
         return tensors | {f"grad.{name}": factor.grad.clone() for name, factor in self.factors.items()}
 
-    def train(self, batches, warmup, peak_lr, weight_decay, max_grad_norm):
-        """One AdamW step for each batch of rows."""
+    def train(self, batches, warmup, peak_lr, weight_decay, max_grad_norm, measure=None):
+        """One AdamW step for each batch, whose loss and gradients `measure` finds."""
         factors = list(self.factors.values())
         optimizer = torch.optim.AdamW(factors, weight_decay=weight_decay)
         steps = []
-        for step, rows in enumerate(batches, 1):
-            loss = self.measure(rows)["loss"].item()
+        for step, batch in enumerate(batches, 1):
+            loss = (measure or self.measure)(batch)["loss"].item()
             norm = torch.nn.utils.clip_grad_norm_(factors, max_grad_norm).item()
             optimizer.param_groups[0]["lr"] = lr = learning_rate(step, len(batches), warmup, peak_lr)
             optimizer.step()

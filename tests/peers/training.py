@@ -4,6 +4,7 @@ training.py BUILD_DIR MODEL
 """
 
 import json
+import math
 import sys
 import tempfile
 
@@ -50,10 +51,27 @@ def check_gradients(build, flags, folder, reference, rows):
     ]
 
 
-def check_steps(build, flags, folder, reference, rows):
+def measure_with_our_experts(build, model, folder, reference, step, rows):
+    """Dumps a step of our run again, and has the peer take every expert that we chose."""
+    adapter = f"{folder}/run/checkpoints/step-{step - 1:06}" if step > 1 else f"{folder}/adapter"
+    write_lines(f"{folder}/batch.jsonl", rows)
+    flags = ["--model", model, "--data", f"{folder}/batch.jsonl", "--adapter", adapter, "--precision", "fp32"]
+    lazylora(build, "dump", *flags, "--out", f"{folder}/dump-{step}")
+    ours = load_file(f"{folder}/dump-{step}")
+    theirs = reference.measure(rows, ties_as_in=ours, tie=math.inf)
+    report_routing(ours, theirs)
+    return theirs
+
+
+def judge_losses(what, ours, theirs):
+    errors = torch.tensor([abs(a["loss"] / b["loss"] - 1) for a, b in zip(ours, theirs)])
+    return judge(f"the worst loss of {len(ours)} {what}", errors.max().item(), 1e-3)
+
+
+def check_steps(build, model, flags, folder, reference, rows):
     """With room for the longest row alone, a step takes the next rows that fit."""
     room = max(len(row["input_ids"]) for row in rows)
-    recipe = ["--steps", STEPS, "--warmup", WARMUP, "--lr", PEAK_LR, "--weight-decay", 0.01]
+    recipe = ["--steps", STEPS, "--warmup", WARMUP, "--lr", PEAK_LR, "--weight-decay", 0.01, "--keep", STEPS]
     lazylora(build, "train", *flags, *recipe, "--no-shuffle", "--batch-tokens", room, "--run", f"{folder}/run")
     ours, batches, waiting = read_lines(f"{folder}/run/metrics.jsonl"), [], rows * STEPS
     for step in ours:
@@ -61,9 +79,22 @@ def check_steps(build, flags, folder, reference, rows):
         while sum(len(row["input_ids"]) for row in batches[-1]) < step["tokens"]:
             batches[-1].append(waiting.pop(0))
     theirs = reference.train(batches, WARMUP, PEAK_LR, 0.01, 1)
-    errors = torch.tensor([abs(a["loss"] / b["loss"] - 1) for a, b in zip(ours, theirs)])
     print("# losses:", " ".join(f"{step['loss']:.4f}" for step in theirs))
-    return [len(ours) == STEPS, judge(f"the worst loss of {len(ours)} AdamW steps", errors.max().item(), 1e-3)]
+    results = [len(ours) == STEPS, judge_losses("AdamW steps", ours, theirs)]
+    if reference.is_sparse:
+        # After one near tie falls the other way the runs drift apart, which could hide a small fault.
+        for name, factor in load_file(f"{folder}/adapter/adapter_model.safetensors").items():
+            reference.factors[name].data.copy_(factor)
+        theirs = reference.train(
+            list(enumerate(batches, 1)),
+            WARMUP,
+            PEAK_LR,
+            0.01,
+            1,
+            lambda numbered: measure_with_our_experts(build, model, folder, reference, *numbered),
+        )
+        results.append(judge_losses("AdamW steps with our choice of experts", ours, theirs))
+    return results
 
 
 def check_greedy(build, model, reference, tokenizer):
@@ -95,7 +126,7 @@ def main(build, model):
         flags = ["--model", model, "--data", f"{folder}/rows.jsonl", "--adapter", f"{folder}/adapter"]
         flags += ["--precision", "fp32"]
         results = check_gradients(build, flags, folder, reference, rows)
-        results += check_steps(build, flags, folder, reference, rows)
+        results += check_steps(build, model, flags, folder, reference, rows)
     results += check_greedy(build, model, reference, tokenizer)
     return 0 if all(results) else 1
 
