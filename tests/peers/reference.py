@@ -243,12 +243,13 @@ class Reference:
         return tensors | {f"grad.{name}": factor.grad.clone() for name, factor in self.factors.items()}
 
     def train(self, batches, warmup, peak_lr, weight_decay, max_grad_norm, measure=None):
-        """One AdamW step for each batch, whose loss and gradients `measure` finds."""
+        """One AdamW step for each batch of rows. `measure(step, rows)` may stand in for the method."""
         factors = list(self.factors.values())
         optimizer = torch.optim.AdamW(factors, weight_decay=weight_decay)
         steps = []
-        for step, batch in enumerate(batches, 1):
-            loss = (measure or self.measure)(batch)["loss"].item()
+        for step, rows in enumerate(batches, 1):
+            measured = measure(step, rows) if measure else self.measure(rows)
+            loss = measured["loss"].item()
             norm = torch.nn.utils.clip_grad_norm_(factors, max_grad_norm).item()
             optimizer.param_groups[0]["lr"] = lr = learning_rate(step, len(batches), warmup, peak_lr)
             optimizer.step()

@@ -7,11 +7,12 @@ import json
 import math
 import sys
 import tempfile
+from functools import partial
 
 import peft
 import torch
 import transformers
-from reference import Reference, chat_rows, lazylora, read_lines, write_lines
+from reference import TIE, Reference, chat_rows, lazylora, read_lines, write_lines
 from safetensors.torch import load_file
 
 ROWS, STEPS, WARMUP, PEAK_LR, ANSWER_TOKENS = 16, 10, 2, 5e-4, 24
@@ -39,11 +40,16 @@ def report_routing(ours, theirs):
     )
 
 
-def check_gradients(build, flags, folder, reference, rows):
-    lazylora(build, "dump", *flags, "--out", f"{folder}/dump")
-    ours = load_file(f"{folder}/dump")
-    theirs = reference.measure(rows, ties_as_in=ours)
+def measure_both(build, flags, dump, reference, rows, tie=TIE):
+    lazylora(build, "dump", *flags, "--out", dump)
+    ours = load_file(dump)
+    theirs = reference.measure(rows, ties_as_in=ours, tie=tie)
     report_routing(ours, theirs)
+    return ours, theirs
+
+
+def check_gradients(build, flags, folder, reference, rows):
+    ours, theirs = measure_both(build, flags, f"{folder}/dump", reference, rows)
     errors = [relative(ours[name], theirs[name]) for name in theirs if name.startswith("grad.")]
     return [
         judge(f"the loss of {len(rows)} rows, {theirs['loss'].item():.6f}", relative(ours["loss"], theirs["loss"]), 1e-5),
@@ -56,10 +62,7 @@ def measure_with_our_experts(build, model, folder, reference, step, rows):
     adapter = f"{folder}/run/checkpoints/step-{step - 1:06}" if step > 1 else f"{folder}/adapter"
     write_lines(f"{folder}/batch.jsonl", rows)
     flags = ["--model", model, "--data", f"{folder}/batch.jsonl", "--adapter", adapter, "--precision", "fp32"]
-    lazylora(build, "dump", *flags, "--out", f"{folder}/dump-{step}")
-    ours = load_file(f"{folder}/dump-{step}")
-    theirs = reference.measure(rows, ties_as_in=ours, tie=math.inf)
-    report_routing(ours, theirs)
+    _, theirs = measure_both(build, flags, f"{folder}/dump-{step}", reference, rows, tie=math.inf)
     return theirs
 
 
@@ -85,14 +88,8 @@ def check_steps(build, model, flags, folder, reference, rows):
         # After one near tie falls the other way the runs drift apart, which could hide a small fault.
         for name, factor in load_file(f"{folder}/adapter/adapter_model.safetensors").items():
             reference.factors[name].data.copy_(factor)
-        theirs = reference.train(
-            list(enumerate(batches, 1)),
-            WARMUP,
-            PEAK_LR,
-            0.01,
-            1,
-            lambda numbered: measure_with_our_experts(build, model, folder, reference, *numbered),
-        )
+        measure = partial(measure_with_our_experts, build, model, folder, reference)
+        theirs = reference.train(batches, WARMUP, PEAK_LR, 0.01, 1, measure)
         results.append(judge_losses("AdamW steps with our choice of experts", ours, theirs))
     return results
 
