@@ -7,6 +7,10 @@ notes=()     # files of this job's own, removed at the end
 made=()      # new folders, innermost first, removed if they are empty at the end
 new_lock=    # a lock file that this job made, removed unless the job gets under way
 
+# clear_unless_locked FOLDER FLOCK-OPTION...
+# Without the dot, flock would make a file in place of a folder that another job has just removed.
+clear_unless_locked() { flock "${@:2}" "$1/." lazylora-clear "$1" || true; }
+
 # Removes what jobs that were killed outright left in PARENT: lazylora-KIND.PID.*
 remove_abandoned() {
     local path pid
@@ -14,9 +18,9 @@ remove_abandoned() {
         pid=${path%.*} pid=${pid##*.}
         [[ -O $path && -d $path ]] || continue
         if [[ ! -e /proc/$pid ]]; then
-            flock -w 2 "$path" lazylora-clear "$path" || true # its children may still be dying
+            clear_unless_locked "$path" -w 2 # its children may still be dying
         elif [[ $(ls -A "$path") ]]; then
-            flock -n "$path" lazylora-clear "$path" || true # pids are reused; a job locks before it writes
+            clear_unless_locked "$path" -n # pids are reused; a job locks before it writes
         fi
     done 2>/dev/null
 }
@@ -61,7 +65,7 @@ take_lock() {
     fi
     local old
     old=$(tr -d '\0' 2>/dev/null <"$1/sockets") || return 0 # a power cut may have left zeros
-    [[ ! -d $old || ! -O $old ]] || flock -n "$old" lazylora-clear "$old" || true
+    [[ ! -d $old || ! -O $old ]] || clear_unless_locked "$old" -n
 }
 
 # lock FOLDER: one job at a time in a run.

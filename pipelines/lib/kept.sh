@@ -10,7 +10,7 @@ remove_forgotten_work() {
     local path
     for path in "$1"/lazylora-{eval,generate,trace}.*; do
         [[ -O $path && $(find "$path" -maxdepth 0 -type d -mtime "+$KEPT_DAYS") ]] || continue
-        flock -n "$path" lazylora-clear "$path" || true
+        clear_unless_locked "$path" -n
     done 2>/dev/null
 }
 

@@ -219,6 +219,23 @@ test_sockets_go_though_their_pid_is_reused_or_a_child_lingers() {
     nothing_is_left
 }
 
+test_sockets_that_go_just_before_they_are_locked_leave_no_file() {
+    private_sockets
+    mkdir late sockets/lazylora-sockets.{$$.ending,99999999.ending}
+    touch "sockets/lazylora-sockets.$$.ending/run.json"
+    cat >late/flock <<END
+#!/usr/bin/env bash
+for word; do
+    [[ \$word != *.ending* ]] || { rm -r "\${word%.ending*}.ending" && echo >>"$PWD/removed" && break; }
+done
+exec "$(command -v flock)" "\$@"
+END
+    chmod +x late/flock
+    PATH=$PWD/late:$PATH "${TRAIN[@]}" --model "$MODEL" --steps 1
+    same "$(wc -l <removed)" 2
+    nothing_is_left
+}
+
 # shellcheck disable=SC2016  # the dollars are part of a name
 test_systemd_accepts_the_unit() {
     refused 2 'is not a run' lazylora service .
